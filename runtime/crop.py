@@ -1,0 +1,86 @@
+"""A turned, scaled window on a frame. Training, evaluation and streaming all cut with it."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from floatpose.runtime.arrays import Array, Image, Size
+
+OUTSIDE = (114, 114, 114)
+"""The colour of whatever lies beyond the frame."""
+
+BODY_PADDING = 1.2
+"""How much larger than a body its crop is."""
+
+
+def rotation(degrees: float) -> Array:
+    """The matrix that turns column vectors clockwise on screen."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return np.array([[cos, -sin], [sin, cos]])
+
+
+@dataclass(frozen=True)
+class Crop:
+    centre: tuple[float, float]
+    scale: float
+    """Frame pixels per crop pixel."""
+    angle: float
+    """A body that leans this many degrees clockwise in the frame is upright in the crop."""
+    size: Size
+
+    @classmethod
+    def around(
+        cls, points: Array, size: Size, angle: float = 0.0, padding: float = BODY_PADDING
+    ) -> "Crop":
+        """The smallest window at `angle` that holds `points`, enlarged by `padding`."""
+        turn = rotation(angle)
+        upright = points @ turn
+        low, high = upright.min(axis=0), upright.max(axis=0)
+        x, y = turn @ ((low + high) / 2)
+        scale = float((np.maximum(high - low, 1.0) / size).max()) * padding
+        return cls((float(x), float(y)), scale, angle, size)
+
+    @classmethod
+    def of_frame(cls, image: Image, size: Size) -> "Crop":
+        """The whole frame, letterboxed."""
+        height, width = image.shape[:2]
+        corners = np.array([[0, 0], [width, height]]) - 0.5
+        return cls.around(corners, size, padding=1.0)
+
+    def to_frame(self, points: Array) -> Array:
+        matrix = self._crop_to_frame()
+        return points @ matrix[:, :2].T + matrix[:, 2]
+
+    def from_frame(self, points: Array) -> Array:
+        middle = (np.array(self.size) - 1) / 2
+        return (points - self.centre) @ rotation(self.angle) / self.scale + middle
+
+    def cut(self, image: Image) -> Image:
+        # Bilinear sampling aliases when it shrinks by 2 or more: sample finer, then average.
+        finer = 1 if self.scale < 2 else 2 if self.scale < 4 else 4
+        width, height = self.size
+        fine = Crop(self.centre, self.scale / finer, self.angle, (width * finer, height * finer))
+        pixels = cv2.warpAffine(
+            image,
+            fine._crop_to_frame(),
+            fine.size,
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderValue=OUTSIDE,
+        )
+        return pixels if finer == 1 else cv2.resize(pixels, self.size, interpolation=cv2.INTER_AREA)
+
+    def _crop_to_frame(self) -> Array:
+        linear = rotation(self.angle) * self.scale
+        middle = (np.array(self.size) - 1) / 2
+        return np.column_stack([linear, self.centre - linear @ middle])
+
+
+def inside(points: Array, size: Size) -> Array:
+    """Which of `points` lie on an image of `size`."""
+    return ((points >= -0.5) & (points <= np.array(size) - 0.5)).all(axis=-1)
+
+
+def size_of(image: Image) -> Size:
+    return image.shape[1], image.shape[0]

@@ -1,0 +1,13 @@
+"""The failures that a user sees as one line."""
+
+
+class FloatposeError(Exception):
+    """Something failed while running. Commands exit with 1."""
+
+    exit_code = 1
+
+
+class InputError(FloatposeError, ValueError):
+    """An argument or a file is wrong. Commands exit with 2."""
+
+    exit_code = 2

@@ -1,0 +1,68 @@
+"""Read validated JSON, and replace files in one step."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from floatpose.runtime.errors import InputError
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+MEBIBYTE = 2**20
+
+
+class Value(BaseModel):
+    """An immutable record that is stored as JSON, in which an unknown key is a mistake."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def read_json(path: Path, limit: int = MEBIBYTE) -> Any:
+    try:
+        if path.stat().st_size > limit:
+            raise InputError(f"{path} is larger than the limit of {limit // MEBIBYTE} MiB")
+        return json.loads(path.read_bytes())
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+
+
+def validated(schema: type[Schema], content: Any, origin: object) -> Schema:
+    """Check `content` against `schema`, naming `origin` and the first wrong field on failure."""
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(str(part) for part in first["loc"])
+        problem = first["msg"].removeprefix("Value error, ")
+        raise InputError(": ".join(filter(None, [str(origin), field, problem]))) from None
+
+
+def read_versioned(path: Path, schema: type[Schema], version: int) -> Schema:
+    """Read one of our own formats, telling a newer release's file from a damaged one."""
+    content = read_json(path)
+    found = content.get("version") if isinstance(content, dict) else None
+    if isinstance(found, int) and found > version:
+        raise InputError(
+            f"{path} has format version {found}, and this release reads up to {version}: "
+            "upgrade floatpose"
+        )
+    return validated(schema, content, path)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """After a kill or a power cut, `path` holds either the old content or the new."""
+    partial = path.with_name(path.name + ".partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

@@ -1,0 +1,62 @@
+"""The poses found in one image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from floatpose.runtime.arrays import Array
+
+
+@dataclass(frozen=True)
+class Pose:
+    """One subject, in frame pixels."""
+
+    keypoints: Array
+    scores: Array
+    box: Array
+    angle: float
+
+    @property
+    def score(self) -> float:
+        return float(subject_score(self.scores))
+
+
+@dataclass(frozen=True)
+class Poses:
+    """N subjects with K keypoints each, in frame pixels. N may be 0."""
+
+    keypoints: Array
+    """(N, K, 2) x and y."""
+    scores: Array
+    """(N, K) from 0 to 1."""
+    boxes: Array
+    """(N, 4) x1, y1, x2 and y2."""
+    angles: Array
+    """(N,) degrees clockwise from upright."""
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, poses: Sequence[Pose], names: tuple[str, ...]) -> "Poses":
+        count = len(names)
+        return cls(
+            np.array([pose.keypoints for pose in poses], np.float32).reshape(-1, count, 2),
+            np.array([pose.scores for pose in poses], np.float32).reshape(-1, count),
+            np.array([pose.box for pose in poses], np.float32).reshape(-1, 4),
+            np.array([pose.angle for pose in poses], np.float32),
+            names,
+        )
+
+    @property
+    def subject_scores(self) -> Array:
+        """(N,) how sure the model is of each subject as a whole."""
+        return subject_score(self.scores)
+
+    def __len__(self) -> int:
+        return len(self.keypoints)
+
+
+def subject_score(scores: Array) -> Array:
+    """The mean of the best third of the keypoint scores, so that part of a body is enough."""
+    third = -(-scores.shape[-1] // 3)
+    return np.sort(scores, axis=-1)[..., -third:].mean(axis=-1)

@@ -1,0 +1,111 @@
+"""Which keypoints a body has, and how they relate."""
+
+import math
+
+import numpy as np
+from pydantic import Field, PositiveFloat, model_validator
+
+from floatpose.runtime.arrays import Array
+from floatpose.runtime.files import Value
+
+MAX_KEYPOINTS = 512
+DEFAULT_SIGMA = 0.07
+# An axis shorter than this share of the body's extent points at the camera, and has no direction.
+FORESHORTENED = 0.08
+
+
+class Axis(Value):
+    """The body's long axis, from the middle of `head` to the middle of `tail`."""
+
+    head: tuple[str, ...] = Field(min_length=1)
+    tail: tuple[str, ...] = Field(min_length=1)
+
+
+class Skeleton(Value):
+    names: tuple[str, ...] = Field(min_length=1, max_length=MAX_KEYPOINTS)
+    edges: tuple[tuple[str, str], ...] = ()
+    mirror_pairs: tuple[tuple[str, str], ...] | None = None
+    """Left and right partners. None means that they are unknown, so images are never mirrored."""
+    axis: Axis | None = None
+    """Without an axis, crops are not turned."""
+    sigmas: tuple[PositiveFloat, ...] | None = None
+    """Each keypoint's tolerance in object keypoint similarity (OKS)."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "Skeleton":
+        paired = [name for pair in self.mirror_pairs or () for name in pair]
+        on_axis = [*self.axis.head, *self.axis.tail] if self.axis else []
+        for where, names in (("names", self.names), ("mirror_pairs", paired), ("axis", on_axis)):
+            if len(set(names)) < len(names):
+                raise ValueError(f"a keypoint appears twice in {where}")
+        for name in [*paired, *on_axis, *(name for edge in self.edges for name in edge)]:
+            if name not in self.names:
+                raise ValueError(f"{name!r} is not one of the keypoint names")
+        if self.sigmas is not None and len(self.sigmas) != len(self.names):
+            raise ValueError(f"{len(self.names)} names need as many sigmas")
+        return self
+
+    def indices(self, names: tuple[str, ...]) -> list[int]:
+        return [self.names.index(name) for name in names]
+
+    def oks_sigmas(self) -> Array:
+        return np.array(self.sigmas or [DEFAULT_SIGMA] * len(self.names))
+
+    def mirrored_order(self) -> list[int]:
+        """For each keypoint, the one that takes its place in a mirror."""
+        order = list(range(len(self.names)))
+        for pair in self.mirror_pairs or ():
+            left, right = self.indices(pair)
+            order[left], order[right] = right, left
+        return order
+
+    def body_angle(self, keypoints: Array, seen: Array) -> float | None:
+        """Degrees clockwise from upright, or None where the axis is unseen or foreshortened."""
+        if self.axis is None:
+            return None
+        head = [index for index in self.indices(self.axis.head) if seen[index]]
+        tail = [index for index in self.indices(self.axis.tail) if seen[index]]
+        if not head or not tail:
+            return None
+        x, y = keypoints[tail].mean(axis=0) - keypoints[head].mean(axis=0)
+        if math.hypot(x, y) <= FORESHORTENED * np.ptp(keypoints[seen], axis=0).max():
+            return None
+        return math.degrees(math.atan2(-x, y))
+
+
+def _coco17() -> Skeleton:
+    sigma_of_part = {
+        "eye": 0.025,
+        "ear": 0.035,
+        "shoulder": 0.079,
+        "elbow": 0.072,
+        "wrist": 0.062,
+        "hip": 0.107,
+        "knee": 0.087,
+        "ankle": 0.089,
+    }
+    sides = ("left", "right")
+    pairs = {part: (f"left_{part}", f"right_{part}") for part in sigma_of_part}
+    bones = [
+        ("eye", "ear"),
+        ("shoulder", "elbow"),
+        ("elbow", "wrist"),
+        ("shoulder", "hip"),
+        ("hip", "knee"),
+        ("knee", "ankle"),
+    ]
+    return Skeleton(
+        names=("nose", *(name for pair in pairs.values() for name in pair)),
+        edges=(
+            *(("nose", eye) for eye in pairs["eye"]),
+            pairs["shoulder"],
+            pairs["hip"],
+            *((f"{side}_{start}", f"{side}_{end}") for side in sides for start, end in bones),
+        ),
+        mirror_pairs=tuple(pairs.values()),
+        axis=Axis(head=pairs["shoulder"], tail=pairs["hip"]),
+        sigmas=(0.026, *(sigma for sigma in sigma_of_part.values() for _ in sides)),
+    )
+
+
+COCO17 = _coco17()

@@ -1,0 +1,49 @@
+"""The command line that train-pose and train-detector share."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from floatpose.runtime.arrays import Size
+from floatpose.runtime.cli import Parser, at_least, positive_number
+
+DEFAULT_MINUTES = 60
+
+
+def width_x_height(text: str) -> Size:
+    width, _, height = text.lower().partition("x")
+    return int(width), int(height or width)
+
+
+def training_parser(command: str, description: str, backbones: Sequence[str]) -> Parser:
+    """The first of `backbones` is the default."""
+    parser = Parser(
+        prog=command, description=description, epilog="Repeat a command to resume its run."
+    )
+    add = parser.add_argument
+    files = {"nargs": "+", "action": "extend", "type": Path, "metavar": "FILE"}
+    add("--labels", required=True, help="COCO-keypoints JSON to train on", **files)
+    add("--val", default=[], help="COCO-keypoints JSON to validate on", **files)
+    add("--out", required=True, type=Path, metavar="RUN", help="the run folder")
+    add("--backbone", choices=backbones, help=f"default: {backbones[0]}")
+    add("--size", type=width_x_height, metavar="WxH", help="the network's input, in pixels")
+    add("--init", type=Path, metavar="RUN", help="start from this run's network")
+    add(
+        "--pretrained",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="download the backbone's weights from huggingface.co, once (default: yes)",
+    )
+    add("--freeze", type=at_least(0), default=0, metavar="N", help="fix the first N stages")
+    add("--steps", type=at_least(1), metavar="N", help="stop after N steps")
+    add("--minutes", type=positive_number, help=f"default without --steps: {DEFAULT_MINUTES}")
+    add("--batch-size", type=at_least(1), default=16, metavar="N", help="default: 16")
+    add(
+        "--learning-rate", type=positive_number, default=2e-3, metavar="RATE", help="default: 0.002"
+    )
+    add("--seed", type=at_least(0), default=0, help="default: 0")
+    add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="default: auto")
+    add("--workers", type=at_least(0), metavar="N", help="loading processes (default: 0 on a CPU)")
+    add("--checkpoint-seconds", type=positive_number, default=60, metavar="S", help="default: 60")
+    parser.set_defaults(default_backbone=backbones[0])
+    return parser

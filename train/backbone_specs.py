@@ -1,0 +1,37 @@
+"""The backbones on offer, and the settings that suit each."""
+
+from dataclasses import dataclass
+
+from floatpose.runtime.arrays import Size
+
+
+@dataclass(frozen=True)
+class BackboneSpec:
+    timm_name: str | None
+    """None for the one backbone that has no pretrained weights."""
+    pose_size: Size
+    head_widths: tuple[int, ...]
+    """Channels of the pose head's transposed convolutions, each of which doubles the map."""
+    rate_factor: float
+    """The last stage's learning rate, as a share of the head's, when pretrained."""
+    rate_decay: float = 1.0
+    """Each earlier stage learns at this share of the next one's rate."""
+    stride: int = 32
+    is_transformer: bool = False
+
+
+BACKBONES = {
+    "dinov2-small": BackboneSpec(
+        "vit_small_patch14_dinov2.lvd142m",
+        pose_size=(140, 168),
+        head_widths=(96, 64),
+        rate_factor=0.07,
+        rate_decay=0.87,
+        stride=14,
+        is_transformer=True,
+    ),
+    "mobilenetv3": BackboneSpec("mobilenetv3_large_100.ra_in1k", (160, 160), (96, 64, 48), 0.4),
+    "resnet18": BackboneSpec("resnet18.a1_in1k", (192, 256), (256, 256, 256), 0.5),
+    "resnet50": BackboneSpec("resnet50.a1_in1k", (192, 256), (256, 256, 256), 0.5),
+    "tiny": BackboneSpec(None, (96, 96), (48, 32, 24), 1.0),
+}

@@ -1,0 +1,35 @@
+"""Where a network computes, and at what precision."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import nn
+
+from floatpose.runtime.arrays import Array, Graph
+from floatpose.runtime.errors import InputError
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("--device cuda: PyTorch finds no CUDA device")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether bf16 is native here. Emulated, it is several times slower than FP32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def as_graph(net: nn.Module, output_names: tuple[str, ...]) -> Graph:
+    """A PyTorch network as a back end, so that the runtime's own code can evaluate it."""
+    device = next(net.parameters()).device
+
+    def run(inputs: Mapping[str, Array]) -> dict[str, Array]:
+        net.eval()
+        with torch.no_grad():
+            outputs = net(torch.from_numpy(inputs["images"]).to(device))
+        return {name: out.cpu().numpy() for name, out in zip(output_names, outputs, strict=True)}
+
+    return run

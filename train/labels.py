@@ -1,0 +1,137 @@
+"""Labelled images, whatever file they came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from floatpose.runtime.arrays import Array, Image, Size
+from floatpose.runtime.crop import size_of
+from floatpose.runtime.errors import InputError
+from floatpose.runtime.images import read_image
+
+
+@dataclass(frozen=True)
+class Subject:
+    box: Array
+    area: float
+    keypoints: Array
+    """(K, 2); meaningless where not `labelled`."""
+    labelled: Array
+    """(K,) bool."""
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    path: Path
+    frame_index: int | None
+    """Set where `path` is a video."""
+    size: Size | None
+    subjects: tuple[Subject, ...]
+    crowds: Array
+    """(N, 4) regions of subjects too many to label."""
+    complete: bool
+    """Whether every subject is known to have a box, so that the rest is background."""
+
+    def read(self) -> Image:
+        if self.frame_index is None:
+            image = read_image(self.path)
+        else:
+            image = _read_video_frame(self.path, self.frame_index)
+        if self.size not in (None, size_of(image)):
+            raise InputError(
+                f"{self.path} is {size_of(image)} pixels but was labelled at {self.size}: "
+                "it has been resized or turned since"
+            )
+        return image
+
+    def boxes(self) -> Array:
+        return np.array([subject.box for subject in self.subjects]).reshape(-1, 4)
+
+    def posed_subjects(self) -> list[Subject]:
+        return [subject for subject in self.subjects if subject.labelled.any()]
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    path: Path
+    names: tuple[str, ...]
+    edges: tuple[tuple[str, str], ...]
+    covered: Array
+    """(K,) bool: the keypoints that this file has. It says nothing about the others."""
+    images: tuple[LabelledImage, ...]
+
+    @property
+    def title(self) -> str:
+        return short_name(self.path)
+
+
+def short_name(path: Path) -> str:
+    """A name such as sports/val.json, which tells files apart and gives no private path away."""
+    return f"{path.absolute().parent.name}/{path.name}"
+
+
+def canonical(name: str) -> str:
+    """Under this, "Left Eye" and "left_eye" are the same keypoint."""
+    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def joined(file: LabelFile, names: Sequence[str]) -> LabelFile:
+    """The same labels with their keypoints arranged, by name, as `names`."""
+    column_of = {canonical(name): column for column, name in enumerate(file.names)}
+    covered = np.array([canonical(name) in column_of for name in names])
+    if not covered.any():
+        raise InputError(
+            f"{file.path} shares no keypoint name with the skeleton: "
+            f"it has {', '.join(file.names) or 'none'}"
+        )
+    columns = [column_of.get(canonical(name), 0) for name in names]
+
+    def rearranged(subject: Subject) -> Subject:
+        labelled = subject.labelled[columns] & covered
+        return replace(subject, keypoints=subject.keypoints[columns], labelled=labelled)
+
+    images = tuple(
+        replace(image, subjects=tuple(map(rearranged, image.subjects))) for image in file.images
+    )
+    return LabelFile(file.path, tuple(names), (), covered, images)
+
+
+def with_poses(file: LabelFile) -> LabelFile:
+    """Only the images in which some keypoint is labelled."""
+    images = tuple(image for image in file.images if image.posed_subjects())
+    if not images:
+        raise InputError(f"{file.path} has no labelled keypoints")
+    return replace(file, images=images)
+
+
+def thinned(file: LabelFile, count: int) -> LabelFile:
+    """At most `count` of the file's images, evenly spread."""
+    picks = np.linspace(0, len(file.images) - 1, min(count, len(file.images))).astype(int)
+    return replace(file, images=tuple(file.images[pick] for pick in picks))
+
+
+def refuse_shared_images(train: Sequence[LabelFile], val: Sequence[LabelFile]) -> None:
+    trained_on = {(image.path, image.frame_index) for file in train for image in file.images}
+    for file in val:
+        for image in file.images:
+            if (image.path, image.frame_index) in trained_on:
+                raise InputError(
+                    f"{image.path} is in both --labels and --val ({file.path}): "
+                    "validation images must not be trained on"
+                )
+
+
+def _read_video_frame(path: Path, index: int) -> Image:
+    video = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    try:
+        video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        video.set(cv2.CAP_PROP_POS_FRAMES, index)
+        found, image = video.read()
+    finally:
+        video.release()
+    if not found:
+        raise InputError(f"cannot read frame {index} of {path}")
+    return image

@@ -1,0 +1,92 @@
+"""The pose network: a backbone, a SimpleBaseline head, and decoding to keypoints."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from floatpose.runtime.arrays import Size
+from floatpose.train.backbone_specs import BackboneSpec
+from floatpose.train.backbones import Normalise, build_backbone
+
+# Near enough to arg-max to pick one of two peaks, yet continuous, so that back ends agree.
+PEAK_SHARPNESS = 30.0
+WINDOW_SIGMA_CELLS = 2.0
+
+
+class PoseOutput(NamedTuple):
+    heatmaps: Tensor
+    """(B, K, H, W) logits of where each keypoint is."""
+    keypoints: Tensor
+    """(B, K, 2) in crop pixels."""
+    score_logits: Tensor
+    """(B, K)."""
+
+
+class PoseNet(nn.Module):
+    output_names = ("keypoints", "scores")
+
+    def __init__(self, spec: BackboneSpec, size: Size, count: int, pretrained: bool) -> None:
+        super().__init__()
+        self.size = size
+        self.cell_pixels = spec.stride / 2 ** len(spec.head_widths)
+        self.normalise = Normalise()
+        self.backbone = build_backbone(spec, size, pretrained)
+        self.upsample = nn.Sequential(
+            *(
+                nn.Sequential(
+                    nn.ConvTranspose2d(before, after, 4, stride=2, padding=1, bias=False),
+                    nn.BatchNorm2d(after),
+                    nn.ReLU(inplace=True),
+                )
+                for before, after in pairwise((self.backbone.channels[-1], *spec.head_widths))
+            )
+        )
+        self.where = nn.Conv2d(spec.head_widths[-1], count, 1)
+        # A heatmap always sums to one, so "not here at all" needs an output of its own.
+        self.whether = nn.Conv2d(spec.head_widths[-1], count, 1)
+        self.trust_in_sharpness = nn.Parameter(torch.ones(count))
+
+    def predict(self, images: Tensor) -> PoseOutput:
+        features = self.upsample(self.backbone(self.normalise(images))[-1])
+        heatmaps, presence = self.where(features).float(), self.whether(features).float()
+        with torch.autocast(images.device.type, enabled=False):
+            probability = spatial_softmax(heatmaps.detach())
+            cells, mass = locate_peaks(heatmaps.detach(), probability)
+            sharpness = torch.log(mass + 1e-3) + 1.5
+            score_logits = (probability * presence).sum((2, 3))
+            score_logits = score_logits + self.trust_in_sharpness * sharpness
+        return PoseOutput(heatmaps, (cells + 0.5) * self.cell_pixels - 0.5, score_logits)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        output = self.predict(images)
+        return output.keypoints, output.score_logits.sigmoid()
+
+
+def spatial_softmax(heatmaps: Tensor) -> Tensor:
+    return heatmaps.flatten(2).softmax(-1).reshape_as(heatmaps)
+
+
+def locate_peaks(heatmaps: Tensor, probability: Tensor) -> tuple[Tensor, Tensor]:
+    """Each map's main peak as (x, y) between cells, and the probability that lies around it."""
+    rows, columns = (
+        torch.arange(int(length), dtype=torch.float32, device=heatmaps.device)
+        for length in heatmaps.shape[2:]
+    )
+    peak = spatial_softmax(heatmaps * PEAK_SHARPNESS)
+    x = (peak.sum(2) * columns).sum(-1, keepdim=True)
+    y = (peak.sum(3) * rows).sum(-1, keepdim=True)
+    for _ in range(2):  # Mean shift: move to the centre of mass within a Gaussian window.
+        across, down = columns - x, rows - y
+        window = gaussian(down, WINDOW_SIGMA_CELLS)[..., None]
+        nearby = probability * window * gaussian(across, WINDOW_SIGMA_CELLS)[..., None, :]
+        by_column, by_row = nearby.sum(2), nearby.sum(3)
+        mass = by_row.sum(-1, keepdim=True)
+        x = x + (by_column * across).sum(-1, keepdim=True) / (mass + 1e-6)
+        y = y + (by_row * down).sum(-1, keepdim=True) / (mass + 1e-6)
+    return torch.cat([x, y], dim=-1), mass[..., 0]
+
+
+def gaussian(distance: Tensor, sigma: float) -> Tensor:
+    return torch.exp(distance * distance * (-0.5 / sigma**2))

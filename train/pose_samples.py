@@ -1,0 +1,154 @@
+"""Draw augmented training crops for a pose network."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from floatpose.runtime.arrays import Array, Image, Size
+from floatpose.runtime.boxes import (
+    areas,
+    bounds,
+    box_around,
+    clipped,
+    corners,
+    intersections,
+    outline,
+)
+from floatpose.runtime.crop import BODY_PADDING, Crop, inside, rotation, size_of
+from floatpose.runtime.skeleton import Skeleton
+from floatpose.train.augment import occluded, relit
+from floatpose.train.labels import LabelFile, LabelledImage, Subject, with_poses
+
+# The runtime turns most crops upright. The rest teach the first look, which finds the turn.
+UPRIGHT_SHARE = 0.68
+UPRIGHT_SPREAD_DEGREES = 13.0
+EMPTY_SHARE = 0.06
+PARTIAL_SHARE = 0.14
+OCCLUDED_SHARE = 0.2
+LOOSE_SHARE = 0.1
+# Less of a body than this is a blur that teaches nothing.
+MIN_PART_PIXELS = 32
+
+
+class PoseSample(NamedTuple):
+    image: Image
+    keypoints: Array
+    """(K, 2) in crop pixels."""
+    in_view: Array
+    """(K,) bool: labelled, and inside both the frame and the crop."""
+    covered: Array
+    """(K,) bool: False for the keypoints that the label file does not have."""
+
+
+class PoseSamples:
+    """Draws from each label file equally often, so that a small file is not drowned."""
+
+    def __init__(self, files: Sequence[LabelFile], skeleton: Skeleton, size: Size) -> None:
+        self._skeleton, self._size = skeleton, size
+        self._subjects: list[tuple[LabelFile, LabelledImage, Subject]] = []
+        shares = []
+        for file in files:
+            posed = with_poses(file).images
+            found = [(file, image, s) for image in posed for s in image.posed_subjects()]
+            # A crop costs the same however few of its points are labelled.
+            points = np.array([subject.labelled.sum() for _, _, subject in found])
+            self._subjects += found
+            shares.append(points / points.sum() / len(files))
+        self._cumulative_share = np.cumsum(np.concatenate(shares))
+        images = [image for file in files for image in file.images]
+        self._backgrounds = [image for image in images if image.complete] or images
+
+    def __call__(self, random: np.random.Generator) -> PoseSample:
+        sample = self._empty(random) if random.random() < EMPTY_SHARE else None
+        sample = sample or self._with_subject(random)
+        if self._skeleton.mirror_pairs is not None and random.random() < 0.5:
+            sample = mirrored(sample, self._skeleton)
+        image = occluded(sample.image, random) if random.random() < OCCLUDED_SHARE else sample.image
+        return sample._replace(image=relit(image, random))
+
+    def _with_subject(self, random: np.random.Generator) -> PoseSample:
+        pick = np.searchsorted(self._cumulative_share[:-1], random.random())
+        file, labelled_image, subject = self._subjects[pick]
+        image = labelled_image.read()
+        # The labels of the whole body give its turn even when part of it is then cut away.
+        body_angle = self._skeleton.body_angle(subject.keypoints, subject.labelled) or 0.0
+        if random.random() < PARTIAL_SHARE:
+            image, subject = _cut_by_frame_edge(image, subject, body_angle, random)
+
+        if self._skeleton.axis and random.random() < UPRIGHT_SHARE:
+            angle = body_angle + random.normal(0, UPRIGHT_SPREAD_DEGREES)
+        else:
+            angle = random.uniform(-180, 180)
+        in_frame = subject.labelled & inside(subject.keypoints, size_of(image))
+        crop = _jittered_crop(subject.box, subject.keypoints[in_frame], angle, self._size, random)
+        keypoints = crop.from_frame(subject.keypoints).astype(np.float32)
+        in_view = in_frame & inside(keypoints, self._size)
+        return PoseSample(crop.cut(image), keypoints, in_view, file.covered)
+
+    def _empty(self, random: np.random.Generator) -> PoseSample | None:
+        """A crop with nobody in it, if one turns up."""
+        for _ in range(10):
+            labelled_image = self._backgrounds[random.integers(len(self._backgrounds))]
+            image = labelled_image.read()
+            taken = np.concatenate([labelled_image.boxes(), labelled_image.crowds])
+            for _ in range(10):
+                x, y = random.uniform(0, size_of(image))
+                scale = random.uniform(0.15, 0.9) * min(size_of(image)) / max(self._size)
+                angle = random.uniform(-180, 180) if random.random() < 0.4 else 0.0
+                crop = Crop((x, y), scale, angle, self._size)
+                window = bounds(crop.to_frame(corners(np.array([0, 0, *self._size]))))[None]
+                smaller = np.minimum(areas(taken), areas(window))
+                if (intersections(window, taken) <= 0.1 * smaller).all():
+                    absent = np.zeros(len(self._skeleton.names), bool)
+                    nowhere = np.zeros((len(absent), 2), np.float32)
+                    return PoseSample(crop.cut(image), nowhere, absent, ~absent)
+        return None
+
+
+def mirrored(sample: PoseSample, skeleton: Skeleton) -> PoseSample:
+    order = skeleton.mirrored_order()
+    keypoints = sample.keypoints[order]
+    keypoints[:, 0] = sample.image.shape[1] - 1 - keypoints[:, 0]
+    image = np.ascontiguousarray(sample.image[:, ::-1])
+    return PoseSample(image, keypoints, sample.in_view[order], sample.covered[order])
+
+
+def _jittered_crop(
+    box: Array, keypoints: Array, angle: float, size: Size, random: np.random.Generator
+) -> Crop:
+    """A crop as a detector's box, or a track's last pose, might give it."""
+    if len(keypoints) >= 5 and random.random() < 0.2:
+        box = box_around(keypoints)
+    loose = random.random() < LOOSE_SHARE
+    zoom = random.uniform(1.2, 1.7) if loose else np.exp(random.normal(0, 0.1))
+    crop = Crop.around(outline(box, keypoints), size, angle, BODY_PADDING * zoom)
+    x, y = crop.centre + random.normal(0, 0.07 if loose else 0.03, 2) * crop.scale * max(size)
+    return replace(crop, centre=(x, y))
+
+
+def _cut_by_frame_edge(
+    image: Image, subject: Subject, body_angle: float, random: np.random.Generator
+) -> tuple[Image, Subject]:
+    """End the image partway through the body, most often so that the head's end remains."""
+    towards_tail = rotation(body_angle) @ [0, 1]
+    direction = towards_tail if random.random() < 0.7 else random.normal(size=2)
+    axis = int(np.abs(direction).argmax())
+    keeps_low_side = direction[axis] > 0
+    kept = random.uniform(0.25, 0.75)
+    low, high = subject.box[axis], subject.box[axis + 2]
+    window = np.array([0, 0, *size_of(image)])
+    edge = low + (kept if keeps_low_side else 1 - kept) * (high - low)
+    window[axis + 2 * keeps_low_side] = np.clip(edge, 0, window[axis + 2])
+    left, top, right, bottom = window
+    part = image[top:bottom, left:right]
+    keypoints = subject.keypoints - (left, top)
+    remaining = keypoints[subject.labelled & inside(keypoints, size_of(part))]
+    if len(remaining) < 4 or np.ptp(remaining, axis=0).max() < MIN_PART_PIXELS:
+        return image, subject
+    # Limbs that were cut away no longer widen the box.
+    box, near = subject.box - (left, top, left, top), box_around(remaining)
+    near += 0.2 * np.ptp(remaining, axis=0).max() * np.array([-1, -1, 1, 1])
+    box = np.concatenate([np.maximum(box[:2], near[:2]), np.minimum(box[2:], near[2:])])
+    return part, replace(subject, box=clipped(box, size_of(part)), keypoints=keypoints)

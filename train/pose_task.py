@@ -1,0 +1,59 @@
+"""Supervised pose training, as a task for the loop."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from floatpose.runtime.arrays import Image
+from floatpose.runtime.boxes import corners
+from floatpose.runtime.crop import Crop
+from floatpose.runtime.overlay import draw_pose
+from floatpose.runtime.pose_reader import PoseReader
+from floatpose.runtime.skeleton import Skeleton
+from floatpose.train.device import as_graph
+from floatpose.train.labels import LabelFile, joined, thinned, with_poses
+from floatpose.train.loop import Task
+from floatpose.train.pose_loss import pose_losses
+from floatpose.train.pose_net import PoseNet
+from floatpose.train.pose_samples import PoseSamples
+from floatpose.train.reports import SHEET_TILES, TILE_SIZE
+from floatpose.train.scoring import poses_in_labelled_boxes, score_poses
+
+# Enough to see a trend, and quick beside the training. benchmark-accuracy scores whole files.
+VALIDATION_IMAGES = 64
+
+
+def pose_task(
+    net: PoseNet, skeleton: Skeleton, labels: Sequence[LabelFile], val: Sequence[LabelFile]
+) -> Task:
+    labels, val = ([joined(file, skeleton.names) for file in files] for files in (labels, val))
+    reader = PoseReader(as_graph(net, net.output_names), net.size, skeleton)
+
+    def validate() -> dict[str, float]:
+        figures = {}
+        for file in val:
+            some = thinned(with_poses(file), VALIDATION_IMAGES)
+            scored = score_poses(some, poses_in_labelled_boxes(reader, some), skeleton.oks_sigmas())
+            figures[f"AR {file.title}"] = scored.ar
+        return figures
+
+    return Task(
+        net=net,
+        backbone=net.backbone,
+        draw=PoseSamples(labels, skeleton, net.size),
+        losses=partial(pose_losses, net),
+        validate=validate,
+        illustrate=partial(_tiles, reader, [with_poses(file) for file in val or labels]),
+    )
+
+
+def _tiles(reader: PoseReader, files: Sequence[LabelFile]) -> list[Image]:
+    tiles = []
+    for file in files:
+        for labelled_image in thinned(file, max(SHEET_TILES // len(files), 1)).images:
+            image, box = labelled_image.read(), labelled_image.posed_subjects()[0].box
+            (pose,) = reader.find(image, box[None])
+            view = Crop.around(corners(box), TILE_SIZE)
+            tiles.append(view.cut(image))
+            seen = pose.scores >= reader.keypoint_threshold
+            draw_pose(tiles[-1], reader.skeleton, view.from_frame(pose.keypoints), seen)
+    return tiles

@@ -1,0 +1,48 @@
+"""Open a run folder, new or to resume."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from floatpose.runtime.errors import InputError
+from floatpose.runtime.files import read_versioned, write_atomically
+from floatpose.train.checkpoint import CHECKPOINT_NAME
+from floatpose.train.settings import RUN_VERSION, Settings
+
+SETTINGS_NAME = "settings.json"
+LOCK_NAME = ".lock"
+
+
+def read_settings(run: Path) -> Settings:
+    if not (run / SETTINGS_NAME).is_file():
+        raise InputError(f"{run} is not a training run: it has no {SETTINGS_NAME}")
+    return read_versioned(run / SETTINGS_NAME, Settings, RUN_VERSION)
+
+
+@contextmanager
+def opened_run(run: Path, settings: Settings) -> Iterator[None]:
+    """Hold `run` for this process, without ever overwriting other work."""
+    if run.exists() and not (run / SETTINGS_NAME).is_file():
+        if not run.is_dir() or any(entry.name != LOCK_NAME for entry in run.iterdir()):
+            raise InputError(f"{run} already holds something else: choose another --out")
+    run.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(run / LOCK_NAME, timeout=0):
+            if (run / SETTINGS_NAME).is_file():
+                _refuse_other_settings(run, settings)
+            write_atomically(run / SETTINGS_NAME, settings.model_dump_json(indent=1).encode())
+            yield
+    except Timeout:
+        raise InputError(f"another process is training in {run}") from None
+
+
+def _refuse_other_settings(run: Path, settings: Settings) -> None:
+    stored = dict(read_settings(run))
+    changed = [name for name, value in settings if name != "budget" and value != stored[name]]
+    if changed and (run / CHECKPOINT_NAME).exists():
+        raise InputError(
+            f"{run} was started with other settings ({', '.join(changed)}): "
+            "repeat its command to resume it, or choose another --out"
+        )

@@ -1,0 +1,62 @@
+"""The settings of a training run, as stored in its folder."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from floatpose.runtime.files import Value
+from floatpose.runtime.skeleton import Skeleton
+from floatpose.train.backbone_specs import BACKBONES, BackboneSpec
+
+RUN_VERSION = 1
+MAX_INPUT_SIDE = 2048
+
+
+class Budget(Value):
+    """Training ends at whichever of the two comes first."""
+
+    steps: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+
+    def spent(self, steps: int, seconds: float) -> float:
+        """The share of the budget that is used up."""
+        by_steps = steps / self.steps if self.steps else 0.0
+        by_time = seconds / 60 / self.minutes if self.minutes else 0.0
+        return min(max(by_steps, by_time), 1.0)
+
+
+class Settings(Value):
+    version: Literal[1] = 1
+    task: Literal["pose", "detector"]
+    labels: tuple[Path, ...]
+    val: tuple[Path, ...]
+    skeleton: Skeleton | None
+    """None for a detector."""
+    backbone: str
+    size: tuple[PositiveInt, PositiveInt]
+    pretrained: bool
+    init: Path | None
+    freeze: NonNegativeInt
+    batch_size: PositiveInt
+    learning_rate: PositiveFloat
+    seed: NonNegativeInt
+    budget: Budget
+
+    @property
+    def spec(self) -> BackboneSpec:
+        return BACKBONES[self.backbone]
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "Settings":
+        if self.backbone not in BACKBONES:
+            raise ValueError(f"there is no backbone {self.backbone!r}")
+        stride = self.spec.stride
+        if any(side % stride or not 2 * stride <= side <= MAX_INPUT_SIDE for side in self.size):
+            raise ValueError(
+                f"{self.backbone} needs a size in multiples of {stride}, "
+                f"from {2 * stride} to {MAX_INPUT_SIDE}"
+            )
+        if (self.task == "pose") != (self.skeleton is not None):
+            raise ValueError("a pose run, and only a pose run, has a skeleton")
+        return self
