@@ -9,17 +9,17 @@ from floatpose.runtime.crop import size_of
 
 def relit(image: Image, random: np.random.Generator) -> Image:
     """The same view under other light, or through a worse camera."""
-    pixels = image.astype(np.float32)
-    grey = pixels.mean(axis=2, keepdims=True)
     saturation = 0.0 if random.random() < 0.08 else random.uniform(0.6, 1.3)
-    pixels = grey + saturation * (pixels - grey)
-    contrast, tint = random.uniform(0.7, 1.25), random.uniform(0.92, 1.08, 3)
-    pixels = (pixels - 128) * contrast * tint + 128 + random.uniform(-25, 25)
+    gain = random.uniform(0.7, 1.25) * random.uniform(0.92, 1.08, 3)
+    mixing = (saturation * np.eye(3) + (1 - saturation) / 3) * gain[:, None]
+    offset = 128 * (1 - gain) + random.uniform(-25, 25)
+    image = cv2.transform(image, np.column_stack([mixing, offset]))
     if random.random() < 0.12:
-        pixels = cv2.GaussianBlur(pixels, (0, 0), random.uniform(0.5, 1.3))
+        image = cv2.GaussianBlur(image, (0, 0), random.uniform(0.5, 1.3))
     if random.random() < 0.12:
-        pixels = pixels + random.normal(0, random.uniform(2, 8), pixels.shape)
-    return np.clip(pixels, 0, 255).astype(np.uint8)
+        noise = random.uniform(2, 8) * random.standard_normal(image.shape, np.float32)
+        image = np.clip(image + noise, 0, 255).astype(np.uint8)
+    return image
 
 
 def occluded(image: Image, random: np.random.Generator) -> Image:

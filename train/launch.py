@@ -15,6 +15,8 @@ from floatpose.train.arguments import DEFAULT_MINUTES
 from floatpose.train.backbone_specs import BACKBONES
 from floatpose.train.checkpoint import CHECKPOINT_NAME, load_checkpoint
 from floatpose.train.coco import read_coco
+from floatpose.train.detector_net import DetectorNet
+from floatpose.train.detector_task import detector_task
 from floatpose.train.device import choose_device, has_bf16
 from floatpose.train.labels import refuse_shared_images
 from floatpose.train.loop import Execution, train
@@ -48,8 +50,11 @@ def launch(kind: Literal["pose", "detector"], arguments: argparse.Namespace) -> 
     net = build_network(settings, pretrained=settings.pretrained and is_new and not parent)
     if parent and is_new:
         load_checkpoint(arguments.init, net)
-    assert skeleton
-    task = pose_task(net, skeleton, labels, val)
+    if isinstance(net, DetectorNet):
+        task = detector_task(net, labels, val)
+    else:
+        assert skeleton
+        task = pose_task(net, skeleton, labels, val)
 
     workers = arguments.workers
     if workers is None:

@@ -1,0 +1,24 @@
+"""train-detector"""
+
+from collections.abc import Sequence
+
+from floatpose.runtime.cli import one_line_errors
+from floatpose.train.arguments import training_parser
+from floatpose.train.backbone_specs import BACKBONES
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    pyramids = [name for name, spec in BACKBONES.items() if not spec.is_transformer]
+    parser = training_parser(
+        "train-detector", "Train a detector that finds one kind of subject at any angle.", pyramids
+    )
+    parser.add_argument(
+        "--skeleton",
+        metavar="NAME|FILE",
+        help="accepted so that both trainers take the same arguments; a detector needs none",
+    )
+    arguments = parser.parse_args(argv)
+    with one_line_errors(parser.prog, extra="train"):
+        from floatpose.train.launch import launch  # Slow to import, and optional.
+
+        launch("detector", arguments)

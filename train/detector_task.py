@@ -1,0 +1,55 @@
+"""Detector training, as a task for the loop."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from floatpose.runtime.arrays import Image
+from floatpose.runtime.crop import Crop
+from floatpose.runtime.detector import Detector
+from floatpose.runtime.overlay import draw_box
+from floatpose.train.detector_loss import detector_losses
+from floatpose.train.detector_net import DetectorNet
+from floatpose.train.detector_samples import DetectorSamples
+from floatpose.train.device import as_graph
+from floatpose.train.labels import LabelFile, thinned
+from floatpose.train.loop import Task
+from floatpose.train.reports import SHEET_TILES, TILE_SIZE
+from floatpose.train.scoring import score_boxes
+
+VALIDATION_IMAGES = 128
+# Average precision sweeps the threshold, so it needs the doubtful boxes too.
+VALIDATION_THRESHOLD = 0.1
+
+
+def detector_task(net: DetectorNet, labels: Sequence[LabelFile], val: Sequence[LabelFile]) -> Task:
+    graph = as_graph(net, net.output_names)
+
+    def validate() -> dict[str, float]:
+        detector = Detector(graph, net.size, VALIDATION_THRESHOLD)
+        figures = {}
+        for file in val:
+            some = thinned(file, VALIDATION_IMAGES)
+            found = [detector.detect(image.read()) for image in some.images]
+            figures[f"box AP50 {file.title}"] = score_boxes(some, found)["AP50"]
+        return figures
+
+    return Task(
+        net=net,
+        backbone=net.backbone,
+        draw=DetectorSamples(labels, net.size),
+        losses=partial(detector_losses, net),
+        validate=validate,
+        illustrate=partial(_tiles, Detector(graph, net.size), val or labels),
+    )
+
+
+def _tiles(detector: Detector, files: Sequence[LabelFile]) -> list[Image]:
+    tiles = []
+    for file in files:
+        for labelled_image in thinned(file, max(SHEET_TILES // len(files), 1)).images:
+            image = labelled_image.read()
+            view = Crop.of_frame(image, TILE_SIZE)
+            tiles.append(view.cut(image))
+            for box, score in zip(*detector.detect(image), strict=True):
+                draw_box(tiles[-1], view.from_frame(box.reshape(2, 2)).ravel(), f"{score:.2f}")
+    return tiles
