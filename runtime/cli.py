@@ -1,6 +1,7 @@
 """What all commands share: argument types, messages on standard error, and exit codes."""
 
 import argparse
+import logging
 import math
 import os
 import sys
@@ -8,12 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from floatpose.runtime.errors import FloatposeError, InputError
+from floatpose.runtime.errors import FloatposeError, InputError, missing_extra
+from floatpose.runtime.redaction import scrubbed
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(InputError.exit_code, f"{self.prog}: {message} (see --help)\n")
+        self.exit(InputError.exit_code, f"{self.prog}: {scrubbed(message)} (see --help)\n")
 
 
 def at_least(minimum: int) -> Callable[[str], int]:
@@ -31,6 +33,17 @@ def positive_number(text: str) -> float:
     return float(text)
 
 
+def width_x_height(text: str) -> tuple[int, int]:
+    width, _, height = text.lower().partition("x")
+    return int(width), int(height or width)
+
+
+class _Say(logging.Handler):
+    # Not a StreamHandler: a status line swaps standard error for its own while it shows.
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
@@ -43,6 +56,9 @@ def one_line_errors(command: str, extra: str | None = None) -> Iterator[None]:
         say(f"{command}: {' '.join(str(message).splitlines())}")
         sys.exit(code)
 
+    logger, handler = logging.getLogger("floatpose"), _Say()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     try:
         yield
     except FloatposeError as error:
@@ -56,10 +72,8 @@ def one_line_errors(command: str, extra: str | None = None) -> Iterator[None]:
     except ModuleNotFoundError as error:
         if extra is None:
             raise
-        fail(
-            f"{error.name} is missing: install floatpose with its [{extra}] extra, "
-            f'as in pip install ".[{extra}]"',
-            InputError.exit_code,
-        )
+        fail(missing_extra(error, extra), InputError.exit_code)
     except KeyboardInterrupt:
         fail("interrupted", 130)
+    finally:
+        logger.removeHandler(handler)

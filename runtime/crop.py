@@ -43,11 +43,11 @@ class Crop:
         return cls((float(x), float(y)), scale, angle, size)
 
     @classmethod
-    def of_frame(cls, image: Image, size: Size) -> "Crop":
-        """The whole frame, letterboxed."""
-        height, width = image.shape[:2]
-        corners = np.array([[0, 0], [width, height]]) - 0.5
-        return cls.around(corners, size, padding=1.0)
+    def of_frame(cls, image: Image, size: Size, centred: bool = True) -> "Crop":
+        """The whole frame, letterboxed in the middle or at the top left."""
+        scale = float(np.divide(size_of(image), size).max())
+        x, y = np.multiply(size_of(image) if centred else np.multiply(size, scale), 0.5) - 0.5
+        return cls((float(x), float(y)), scale, 0.0, size)
 
     def to_frame(self, points: Array) -> Array:
         matrix = self._crop_to_frame()
@@ -77,7 +77,7 @@ class Crop:
         return np.column_stack([linear, self.centre - linear @ middle])
 
 
-def inside(points: Array, size: Size) -> Array:
+def inside(points: Array, size: tuple[float, float]) -> Array:
     """Which of `points` lie on an image of `size`."""
     return ((points >= -0.5) & (points <= np.array(size) - 0.5)).all(axis=-1)
 

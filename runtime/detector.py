@@ -8,6 +8,7 @@ from floatpose.runtime.arrays import Array, Graph, Image, Size
 from floatpose.runtime.boxes import areas, clipped, overlaps
 from floatpose.runtime.crop import Crop, size_of
 
+DETECTOR_SIZE = (320, 320)
 MAX_BOXES = 64
 SAME_SUBJECT_IOU = 0.5
 
@@ -17,10 +18,12 @@ class Detector:
     graph: Graph
     size: Size
     threshold: float = 0.3
+    centred: bool = True
+    """Whether the network expects the frame in the middle of its input, or at the top left."""
 
     def detect(self, image: Image) -> tuple[Array, Array]:
         """(N, 4) boxes in frame pixels and their (N,) scores, best first."""
-        crop = Crop.of_frame(image, self.size)
+        crop = Crop.of_frame(image, self.size, self.centred)
         outputs = self.graph({"images": crop.cut(image)[None]})
         likely = outputs["scores"][0] >= self.threshold
         boxes = crop.to_frame(outputs["boxes"][0][likely].reshape(-1, 2)).reshape(-1, 4)

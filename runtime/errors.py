@@ -11,3 +11,10 @@ class InputError(FloatposeError, ValueError):
     """An argument or a file is wrong. Commands exit with 2."""
 
     exit_code = 2
+
+
+def missing_extra(error: ModuleNotFoundError, extra: str) -> InputError:
+    return InputError(
+        f"{error.name} is missing: install floatpose with its [{extra}] extra, "
+        f'as in pip install ".[{extra}]"'
+    )

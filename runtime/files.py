@@ -20,15 +20,19 @@ class Value(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-def read_json(path: Path, limit: int = MEBIBYTE) -> Any:
+def read_limited(path: Path, limit: int = MEBIBYTE) -> bytes:
     try:
         if path.stat().st_size > limit:
             raise InputError(f"{path} is larger than the limit of {limit // MEBIBYTE} MiB")
-        return json.loads(path.read_bytes())
-    except InputError:
-        raise
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_json(path: Path, limit: int = MEBIBYTE) -> Any:
+    content = read_limited(path, limit)
+    try:
+        return json.loads(content)
     except RecursionError:
         raise InputError(f"{path} is nested too deeply") from None
     except ValueError as error:
@@ -40,10 +44,16 @@ def validated(schema: type[Schema], content: Any, origin: object) -> Schema:
     try:
         return schema.model_validate(content)
     except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(str(part) for part in first["loc"])
-        problem = first["msg"].removeprefix("Value error, ")
-        raise InputError(": ".join(filter(None, [str(origin), field, problem]))) from None
+        raise InputError(f"{origin}: {first_problem(error)}".removeprefix(": ")) from None
+
+
+def first_problem(error: ValidationError) -> str:
+    """Never the wrong value itself, which may be a password."""
+    first = error.errors()[0]
+    field = ".".join(str(part) for part in first["loc"])
+    plainer = {"extra_forbidden": "unknown key", "model_type": "Input should be an object"}
+    problem = plainer.get(first["type"], first["msg"].removeprefix("Value error, "))
+    return f"{field}: {problem}".removeprefix(": ")
 
 
 def read_versioned(path: Path, schema: type[Schema], version: int) -> Schema:

@@ -7,6 +7,10 @@ import numpy as np
 
 from floatpose.runtime.arrays import Array
 
+# Two keypoints within this share of the body length are in the same place.
+SAME_PLACE = 0.05
+SAME_BODY_SHARE = 0.65
+
 
 @dataclass(frozen=True)
 class Pose:
@@ -20,6 +24,14 @@ class Pose:
     @property
     def score(self) -> float:
         return float(subject_score(self.scores))
+
+    @property
+    def centre(self) -> Array:
+        return (self.box[:2] + self.box[2:]) / 2
+
+    @property
+    def length(self) -> float:
+        return max(float((self.box[2:] - self.box[:2]).max()), 1.0)
 
 
 @dataclass(frozen=True)
@@ -60,3 +72,18 @@ def subject_score(scores: Array) -> Array:
     """The mean of the best third of the keypoint scores, so that part of a body is enough."""
     third = -(-scores.shape[-1] // 3)
     return np.sort(scores, axis=-1)[..., -third:].mean(axis=-1)
+
+
+def same_body(first: Pose, second: Pose, threshold: float) -> bool:
+    """Whether most of the sparser pose lies on the other, counting keypoints from `threshold`."""
+    seen_first, seen_second = first.scores >= threshold, second.scores >= threshold
+    fewer = min(seen_first.sum(), seen_second.sum())
+    if fewer == 0:
+        return False
+    length = max(first.length, second.length)
+    # Any keypoint may be the partner: two readings of one body often disagree on left and right.
+    offsets = first.keypoints[seen_first, None] - second.keypoints[seen_second]
+    close = np.linalg.norm(offsets, axis=-1) <= SAME_PLACE * length
+    if seen_first.sum() == fewer:
+        return bool(close.any(axis=1).mean() >= SAME_BODY_SHARE)
+    return bool(close.any(axis=0).mean() >= SAME_BODY_SHARE)

@@ -12,6 +12,9 @@ MAX_KEYPOINTS = 512
 DEFAULT_SIGMA = 0.07
 # An axis shorter than this share of the body's extent points at the camera, and has no direction.
 FORESHORTENED = 0.08
+# Shoulders narrower than this share of it are seen from the side.
+SIDE_ON = 0.45
+FAR_OFF_DEGREES = 70.0
 
 
 class Axis(Value):
@@ -19,6 +22,8 @@ class Axis(Value):
 
     head: tuple[str, ...] = Field(min_length=1)
     tail: tuple[str, ...] = Field(min_length=1)
+    tip: tuple[str, ...] = ()
+    """Keypoints beyond `head`, such as the face: they tell up from down when `tail` is unseen."""
 
 
 class Skeleton(Value):
@@ -34,7 +39,7 @@ class Skeleton(Value):
     @model_validator(mode="after")
     def _is_consistent(self) -> "Skeleton":
         paired = [name for pair in self.mirror_pairs or () for name in pair]
-        on_axis = [*self.axis.head, *self.axis.tail] if self.axis else []
+        on_axis = [*self.axis.tip, *self.axis.head, *self.axis.tail] if self.axis else []
         for where, names in (("names", self.names), ("mirror_pairs", paired), ("axis", on_axis)):
             if len(set(names)) < len(names):
                 raise ValueError(f"a keypoint appears twice in {where}")
@@ -63,14 +68,42 @@ class Skeleton(Value):
         """Degrees clockwise from upright, or None where the axis is unseen or foreshortened."""
         if self.axis is None:
             return None
-        head = [index for index in self.indices(self.axis.head) if seen[index]]
-        tail = [index for index in self.indices(self.axis.tail) if seen[index]]
-        if not head or not tail:
+        return self._lean(self.axis.head, self.axis.tail, keypoints, seen, FORESHORTENED)
+
+    def likely_angle(self, keypoints: Array, seen: Array, before: float) -> float:
+        """The body's angle from whatever is seen of it, or failing that the angle `before`."""
+        angle = self.body_angle(keypoints, seen)
+        if angle is not None or self.axis is None:
+            return before if angle is None else angle
+        # A face leans too freely to give the angle, but it does show a turn that is far off.
+        rough = self._lean(self.axis.tip, self.axis.head, keypoints, seen, FORESHORTENED)
+        if rough is not None and abs(wrapped(rough - before)) > FAR_OFF_DEGREES:
+            before = rough
+        if self.axis.head in (self.mirror_pairs or ()):  # Shoulders lie square to the axis.
+            across = self._lean(self.axis.head[:1], self.axis.head[1:], keypoints, seen, SIDE_ON)
+            if across is not None:
+                return wrapped(before + (across - before) % 180 - 90)
+        return before
+
+    def _lean(
+        self,
+        top: tuple[str, ...],
+        bottom: tuple[str, ...],
+        keypoints: Array,
+        seen: Array,
+        shortest: float,
+    ) -> float | None:
+        start, end = ([i for i in self.indices(group) if seen[i]] for group in (top, bottom))
+        if not start or not end:
             return None
-        x, y = keypoints[tail].mean(axis=0) - keypoints[head].mean(axis=0)
-        if math.hypot(x, y) <= FORESHORTENED * np.ptp(keypoints[seen], axis=0).max():
+        x, y = keypoints[end].mean(axis=0) - keypoints[start].mean(axis=0)
+        if math.hypot(x, y) <= shortest * np.ptp(keypoints[seen], axis=0).max():
             return None
         return math.degrees(math.atan2(-x, y))
+
+
+def wrapped(degrees: float) -> float:
+    return (degrees + 180) % 360 - 180
 
 
 def _coco17() -> Skeleton:
@@ -103,7 +136,9 @@ def _coco17() -> Skeleton:
             *((f"{side}_{start}", f"{side}_{end}") for side in sides for start, end in bones),
         ),
         mirror_pairs=tuple(pairs.values()),
-        axis=Axis(head=pairs["shoulder"], tail=pairs["hip"]),
+        axis=Axis(
+            head=pairs["shoulder"], tail=pairs["hip"], tip=("nose", *pairs["eye"], *pairs["ear"])
+        ),
         sigmas=(0.026, *(sigma for sigma in sigma_of_part.values() for _ in sides)),
     )
 

@@ -4,15 +4,9 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from floatpose.runtime.arrays import Size
-from floatpose.runtime.cli import Parser, at_least, positive_number
+from floatpose.runtime.cli import Parser, at_least, positive_number, width_x_height
 
 DEFAULT_MINUTES = 60
-
-
-def width_x_height(text: str) -> Size:
-    width, _, height = text.lower().partition("x")
-    return int(width), int(height or width)
 
 
 def training_parser(command: str, description: str, backbones: Sequence[str]) -> Parser:

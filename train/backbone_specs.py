@@ -18,6 +18,8 @@ class BackboneSpec:
     """Each earlier stage learns at this share of the next one's rate."""
     stride: int = 32
     is_transformer: bool = False
+    integer_convolutions: bool = False
+    """Whether its convolutions stay accurate when they compute in eight bits."""
 
 
 BACKBONES = {
@@ -31,7 +33,11 @@ BACKBONES = {
         is_transformer=True,
     ),
     "mobilenetv3": BackboneSpec("mobilenetv3_large_100.ra_in1k", (160, 160), (96, 64, 48), 0.4),
-    "resnet18": BackboneSpec("resnet18.a1_in1k", (192, 256), (256, 256, 256), 0.5),
-    "resnet50": BackboneSpec("resnet50.a1_in1k", (192, 256), (256, 256, 256), 0.5),
+    "resnet18": BackboneSpec(
+        "resnet18.a1_in1k", (192, 256), (256, 256, 256), 0.5, integer_convolutions=True
+    ),
+    "resnet50": BackboneSpec(
+        "resnet50.a1_in1k", (192, 256), (256, 256, 256), 0.5, integer_convolutions=True
+    ),
     "tiny": BackboneSpec(None, (96, 96), (48, 32, 24), 1.0),
 }

@@ -53,6 +53,9 @@ class LabelledImage:
     def posed_subjects(self) -> list[Subject]:
         return [subject for subject in self.subjects if subject.labelled.any()]
 
+    def posed_boxes(self) -> Array:
+        return np.array([subject.box for subject in self.posed_subjects()]).reshape(-1, 4)
+
 
 @dataclass(frozen=True)
 class LabelFile:

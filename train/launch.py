@@ -8,6 +8,7 @@ from typing import Literal
 import torch
 
 from floatpose.runtime.cli import say
+from floatpose.runtime.detector import DETECTOR_SIZE
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.files import validated
 from floatpose.runtime.skeleton import Skeleton
@@ -27,7 +28,6 @@ from floatpose.train.run_folder import read_settings
 from floatpose.train.settings import Budget, Settings
 from floatpose.train.skeletons import choose_skeleton, describe
 
-DETECTOR_SIZE = (320, 320)
 MAX_WORKERS = 8
 
 

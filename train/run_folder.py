@@ -13,6 +13,7 @@ from floatpose.train.settings import RUN_VERSION, Settings
 
 SETTINGS_NAME = "settings.json"
 LOCK_NAME = ".lock"
+LEFT_BY_A_KILL = {LOCK_NAME, f"{SETTINGS_NAME}.partial"}
 
 
 def read_settings(run: Path) -> Settings:
@@ -24,9 +25,11 @@ def read_settings(run: Path) -> Settings:
 @contextmanager
 def opened_run(run: Path, settings: Settings) -> Iterator[None]:
     """Hold `run` for this process, without ever overwriting other work."""
-    if run.exists() and not (run / SETTINGS_NAME).is_file():
-        if not run.is_dir() or any(entry.name != LOCK_NAME for entry in run.iterdir()):
-            raise InputError(f"{run} already holds something else: choose another --out")
+    is_empty = not run.exists() or (
+        run.is_dir() and {e.name for e in run.iterdir()} <= LEFT_BY_A_KILL
+    )
+    if not is_empty and not (run / SETTINGS_NAME).is_file():
+        raise InputError(f"{run} already holds something else: choose another --out")
     run.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(run / LOCK_NAME, timeout=0):

@@ -35,12 +35,12 @@ class PoseFigures(Value):
     mean_error_px: float | None
     median_error_px: float | None
 
+    def rounded(self) -> dict[str, float | None]:
+        return {name: value and round(value, 2) for name, value in self}
+
 
 def poses_in_labelled_boxes(reader: PoseReader, file: LabelFile) -> list[list[Pose]]:
-    return [
-        reader.find(image.read(), np.array([s.box for s in image.posed_subjects()]).reshape(-1, 4))
-        for image in file.images
-    ]
+    return [reader.find(image.read(), image.posed_boxes()) for image in file.images]
 
 
 def score_poses(

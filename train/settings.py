@@ -6,11 +6,11 @@ from typing import Literal
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from floatpose.runtime.files import Value
+from floatpose.runtime.manifest import MAX_INPUT_SIDE
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.backbone_specs import BACKBONES, BackboneSpec
 
 RUN_VERSION = 1
-MAX_INPUT_SIDE = 2048
 
 
 class Budget(Value):

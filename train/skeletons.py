@@ -13,15 +13,19 @@ from floatpose.train.labels import LabelFile, canonical
 NAMED_SKELETONS = {"coco17": COCO17}
 
 
-def choose_skeleton(choice: str | None, files: Sequence[LabelFile]) -> Skeleton:
+def read_skeleton(choice: str) -> Skeleton:
     if choice in NAMED_SKELETONS:
         return NAMED_SKELETONS[choice]
+    if not Path(choice).exists():
+        raise InputError(
+            f"--skeleton {choice} is neither a file nor one of: {', '.join(NAMED_SKELETONS)}"
+        )
+    return validated(Skeleton, read_json(Path(choice)), choice)
+
+
+def choose_skeleton(choice: str | None, files: Sequence[LabelFile]) -> Skeleton:
     if choice is not None:
-        if not Path(choice).exists():
-            raise InputError(
-                f"--skeleton {choice} is neither a file nor one of: {', '.join(NAMED_SKELETONS)}"
-            )
-        return validated(Skeleton, read_json(Path(choice)), choice)
+        return read_skeleton(choice)
     if len({frozenset(map(canonical, file.names)) for file in files}) > 1:
         raise InputError("the label files have different keypoints: choose some with --skeleton")
     if not files[0].names:

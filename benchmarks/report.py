@@ -1,0 +1,70 @@
+"""Print a benchmark's figures, with the hardware that they were measured on."""
+
+import argparse
+import json
+import platform
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from floatpose.runtime.backend import BACKENDS, usable_cores
+from floatpose.runtime.cli import Parser, at_least
+
+REPORT_VERSION = 1
+
+
+def benchmark_parser(command: str, description: str) -> Parser:
+    parser = Parser(prog=command, description=description)
+    add = parser.add_argument
+    add("--model", default="person", metavar="NAME|FOLDER", help="default: person")
+    add("--backend", choices=BACKENDS, default="auto", help="default: auto")
+    add("--threads", type=at_least(1), metavar="N", help="default: one for each core, up to 8")
+    add(
+        "--json",
+        nargs="?",
+        const="-",
+        metavar="FILE",
+        help="write JSON to FILE, or print it instead",
+    )
+    return parser
+
+
+def hardware() -> dict[str, Any]:
+    details = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
+    return {
+        "processor": named[1] if named else platform.machine(),
+        "cores": usable_cores(),
+        "onnxruntime": onnxruntime.__version__,
+    }
+
+
+def publish(
+    arguments: argparse.Namespace, figures: Mapping[str, Any], rows: Sequence[Sequence[object]]
+) -> None:
+    """`rows` are the table, headings first, and `figures` are the same for programs."""
+    machine = hardware()
+    report = {"version": REPORT_VERSION, "model": arguments.model, "hardware": machine, **figures}
+    if arguments.json == "-":
+        print(json.dumps(report, indent=1))
+        return
+    table = Table(*map(str, rows[0]), box=box.SIMPLE_HEAD)
+    for column in table.columns[1:]:
+        column.justify = "right"
+    for row in rows[1:]:
+        table.add_row(*map(_cell, row))
+    console = Console(markup=False, highlight=False, emoji=False, width=160)
+    console.print(f"{arguments.model} on {machine['cores']} cores of {machine['processor']}")
+    console.print(table)
+    if arguments.json:
+        Path(arguments.json).write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else f"{value:.1f}" if isinstance(value, float) else str(value)

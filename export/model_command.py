@@ -1,0 +1,100 @@
+"""export-model"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from floatpose.runtime.cli import Parser, one_line_errors, width_x_height
+from floatpose.runtime.errors import InputError
+from floatpose.runtime.estimator import Estimator
+from floatpose.runtime.files import MEBIBYTE, read_limited
+from floatpose.runtime.model_folder import open_model, refuse_to_overwrite, staged_folder
+from floatpose.runtime.model_parts import (
+    DetectorPart,
+    PosePart,
+    assemble,
+    foreign_detector,
+    foreign_pose,
+)
+from floatpose.train.skeletons import read_skeleton
+
+# The most that an ONNX file can hold.
+MAX_GRAPH_BYTES = 2048 * MEBIBYTE
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    with one_line_errors(parser.prog, extra="train"):
+        refuse_to_overwrite(arguments.out)
+        detector = _detector(arguments) if arguments.detector else None
+        pose = _pose(arguments)
+        with staged_folder(arguments.out) as staged:
+            assemble(staged, pose, detector)
+            try:
+                Estimator(staged)
+            except InputError as error:
+                raise InputError(str(error).replace(f"{staged}/", "")) from None
+        print(arguments.out)
+
+
+def _pose(arguments: argparse.Namespace) -> PosePart:
+    path: Path = arguments.pose
+    if path.suffix.lower() == ".onnx":
+        content, options = read_limited(path, MAX_GRAPH_BYTES), _foreign_options(arguments, "pose")
+        skeleton = read_skeleton(arguments.skeleton)
+        return foreign_pose(content, str(path), skeleton, options, arguments.pose_size)
+    from floatpose.export.from_runs import Request, export_pose  # Needs PyTorch.
+
+    return export_pose(path, Request(arguments.precision, arguments.val))
+
+
+def _detector(arguments: argparse.Namespace) -> DetectorPart:
+    path = Path(arguments.detector)
+    if path.suffix.lower() == ".onnx":
+        content, options = (
+            read_limited(path, MAX_GRAPH_BYTES),
+            _foreign_options(arguments, "detector"),
+        )
+        return foreign_detector(content, str(path), options, arguments.detector_size)
+    if (path / "settings.json").exists():
+        from floatpose.export.from_runs import Request, export_detector  # Needs PyTorch.
+
+        return export_detector(path, Request(arguments.precision, arguments.val))
+    folder = open_model(arguments.detector)
+    if folder.manifest.detector is None:
+        raise InputError(f"{folder.path} has no detector")
+    return DetectorPart(folder.manifest.detector, folder.graph_bytes(folder.manifest.detector))
+
+
+def _foreign_options(arguments: argparse.Namespace, role: str) -> dict[str, Any]:
+    names = ("colour", "mean", "deviation", "grid")
+    options = {name: getattr(arguments, f"{role}_{name}", None) for name in names}
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="export-model",
+        description="Make a model folder from training runs, or from third-party ONNX networks.",
+    )
+    add = parser.add_argument
+    add("--pose", required=True, type=Path, metavar="RUN|ONNX", help="the pose network")
+    add("--detector", metavar="RUN|ONNX|MODEL", help="without one, a model needs given boxes")
+    add("--out", required=True, type=Path, metavar="FOLDER", help="the new model folder")
+
+    add = parser.add_argument_group("runs").add_argument
+    add("--precision", choices=["int8", "fp32"], default="int8", help="default: int8")
+    add("--val", nargs="+", default=[], type=Path, metavar="FILE", help="default: each run's own")
+
+    add = parser.add_argument_group("third-party networks").add_argument
+    add("--skeleton", default="coco17", metavar="NAME|FILE", help="default: coco17")
+    add("--pose-grid", choices=["corners", "stride"], help="of heatmap cells (default: corners)")
+    for role, colour in (("pose", "rgb"), ("detector", "bgr")):
+        rgb: dict[str, Any] = {"nargs": 3, "type": float, "metavar": ("R", "G", "B")}
+        add(f"--{role}-colour", choices=["rgb", "bgr"], help=f"default: {colour}")
+        add(f"--{role}-mean", help="from 0 to 255 (default: ImageNet's)", **rgb)
+        add(f"--{role}-deviation", help="from 0 to 255 (default: ImageNet's)", **rgb)
+        add(f"--{role}-size", type=width_x_height, metavar="WxH", help="if the graph takes any")
+    return parser

@@ -1,0 +1,68 @@
+"""Refuse a graph that disagrees with the PyTorch network that it came from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from floatpose.runtime.arrays import Array, Graph
+from floatpose.runtime.cli import say
+from floatpose.runtime.detector import Detector
+from floatpose.runtime.errors import FloatposeError
+from floatpose.runtime.pose_reader import Look, PoseReader
+from floatpose.train.labels import LabelFile
+from floatpose.train.scoring import PoseFigures, poses_in_labelled_boxes, score_boxes, score_poses
+
+MAX_PIXELS = 0.1
+MAX_SCORE_GAP = 0.01
+MAX_AR_LOSS = 1.0
+# Boxes of cells that score less are never used, and are free to differ.
+USABLE_SCORE = 0.05
+
+
+def check_keypoints(reference: PoseReader, graph: Graph, looks: Sequence[Look]) -> None:
+    expected, actual = reference.read(looks), replace(reference, graph=graph).read(looks)
+    pairs = list(zip(expected, actual, strict=True))
+    _require_close(
+        "keypoints",
+        np.linalg.norm([one.keypoints - other.keypoints for one, other in pairs], axis=-1),
+        np.abs([one.scores - other.scores for one, other in pairs]),
+    )
+
+
+def check_boxes(reference: Graph, graph: Graph, images: Array) -> None:
+    pixels, score_gaps = [], []
+    for image in images:
+        expected, actual = reference({"images": image[None]}), graph({"images": image[None]})
+        usable = expected["scores"] >= min(USABLE_SCORE, expected["scores"].max())
+        pixels.append(np.abs(expected["boxes"] - actual["boxes"])[usable])
+        score_gaps.append(np.abs(expected["scores"] - actual["scores"]))
+    _require_close("boxes", np.concatenate(pixels), np.concatenate(score_gaps))
+
+
+def pose_figures(reader: PoseReader, file: LabelFile) -> PoseFigures:
+    return score_poses(file, poses_in_labelled_boxes(reader, file), reader.skeleton.oks_sigmas())
+
+
+def box_recall(detector: Detector, file: LabelFile) -> float:
+    return score_boxes(file, [detector.detect(image.read()) for image in file.images])["AR"]
+
+
+def check_recall(what: str, file: LabelFile, expected: float, actual: float) -> None:
+    figures = f"{actual:.1f} AR in INT8 and {expected:.1f} in PyTorch on {file.title}"
+    if not expected - actual <= MAX_AR_LOSS:
+        raise FloatposeError(
+            f"export refused: {what} score {figures}, a loss of more than {MAX_AR_LOSS:g}; "
+            "use --precision fp32"
+        )
+    say(f"The {what} score {figures}")
+
+
+def _require_close(what: str, pixels: Array, score_gaps: Array) -> None:
+    gap = f"{pixels.max():.2g} px and {score_gaps.max():.2g} in score"
+    if not (pixels.max() <= MAX_PIXELS and score_gaps.max() <= MAX_SCORE_GAP):
+        raise FloatposeError(
+            f"export refused: FP32 {what} differ from PyTorch's by up to {gap} "
+            f"(the limits are {MAX_PIXELS} and {MAX_SCORE_GAP})"
+        )
+    say(f"FP32 {what} match PyTorch's within {gap}")

@@ -1,0 +1,53 @@
+"""Run ONNX graphs."""
+
+import os
+from collections.abc import Mapping
+
+import onnxruntime
+
+from floatpose.runtime.arrays import Array
+from floatpose.runtime.errors import InputError
+from floatpose.runtime.manifest import TensorSpec
+
+BACKENDS = ("auto", "cpu", "cuda", "tensorrt")
+FATAL_ONLY = 4
+
+
+def choose_backend(name: str) -> str:
+    if name not in ("auto", "cpu"):
+        raise InputError(f"the back end {name} is not available: this release runs on the CPU")
+    return "cpu"
+
+
+def usable_cores() -> int:
+    # Left to itself, ONNX Runtime counts the host's cores, whatever this process may use.
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class CpuGraph:
+    def __init__(self, content: bytes, name: object, threads: int | None = None) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = FATAL_ONLY
+        options.intra_op_num_threads = threads or min(usable_cores(), 8)
+        # The detector and the pose network take turns: a spinning one would starve the other.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        onnxruntime.disable_telemetry_events()  # In case the host program loaded it before us.
+        try:
+            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        except Exception as error:  # Its errors share no narrower base class.
+            raise InputError(f"ONNX Runtime cannot load {name}: {error}") from None
+        self.inputs = _specs(self._session.get_inputs())
+        self.outputs = _specs(self._session.get_outputs())
+
+    def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return dict(zip(self.outputs, self._session.run(None, inputs), strict=True))
+
+
+def _specs(tensors: list[onnxruntime.NodeArg]) -> dict[str, TensorSpec]:
+    return {
+        tensor.name: TensorSpec(
+            dtype=tensor.type.removeprefix("tensor(").removesuffix(")"),
+            shape=tuple("any" if length is None else length for length in tensor.shape),
+        )
+        for tensor in tensors
+    }

@@ -1,0 +1,83 @@
+"""Fetch RTMPose from its makers, when a user asks for it by name."""
+
+import io
+import logging
+import os
+import zipfile
+from dataclasses import dataclass
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import urlopen
+
+from floatpose.runtime.errors import FloatposeError
+from floatpose.runtime.files import MEBIBYTE
+from floatpose.runtime.model_folder import checksum, staged_folder
+from floatpose.runtime.model_parts import assemble, foreign_detector, foreign_pose
+from floatpose.runtime.redaction import redacted
+from floatpose.runtime.skeleton import COCO17
+
+MAKERS_URL = "https://download.openmmlab.com/mmpose/v1/projects/rtmposev1/onnx_sdk"
+GRAPH_NAME = "end2end.onnx"
+MAX_BYTES = 256 * MEBIBYTE
+TIMEOUT_SECONDS = 30
+
+log = logging.getLogger("floatpose")
+
+
+@dataclass(frozen=True)
+class Archive:
+    name: str
+    graph_sha256: str
+
+
+DETECTOR = Archive(
+    "rtmdet_nano_8xb32-100e_coco-obj365-person-05d8511e.zip",
+    "8297e829ccc5590c8e2d32d5a211f322a0585fb7467eec85eb12c9525b0b95d6",
+)
+DOWNLOADS = {
+    "rtmpose-t": Archive(
+        "rtmpose-t_simcc-body7_pt-body7_420e-256x192-026a1439_20230504.zip",
+        "a6c2f6a3896a4d51131d14d7a80a3d08b50f559af5a58a45d5b098aef510a70f",
+    ),
+    "rtmpose-s": Archive(
+        "rtmpose-s_simcc-body7_pt-body7_420e-256x192-acd4a1ef_20230504.zip",
+        "9aeb635b83f86aea45cf45d85798f7eba1a162de8e0d721c44e54fe5eebaf47d",
+    ),
+    "rtmpose-m": Archive(
+        "rtmpose-m_simcc-body7_pt-body7_420e-256x192-e48f03d0_20230504.zip",
+        "5c0a4bf67953e6d2ac43ce15e77dc9d5d354ae18430a47d2c5963a7bc5683e3c",
+    ),
+}
+
+
+def downloaded(name: str) -> Path:
+    """The model folder for one of `DOWNLOADS`, fetched on first use."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    path = cache / "floatpose" / "models" / name
+    if not path.exists():
+        pose = foreign_pose(_fetch(DOWNLOADS[name]), DOWNLOADS[name].name, COCO17, {}, (192, 256))
+        detector = foreign_detector(_fetch(DETECTOR), DETECTOR.name, {})
+        try:
+            with staged_folder(path) as staged:
+                assemble(staged, pose, detector)
+        except OSError:
+            if not path.exists():  # Otherwise another process has just fetched it too.
+                raise
+    return path
+
+
+def _fetch(archive: Archive) -> bytes:
+    url = f"{os.environ.get('FLOATPOSE_DOWNLOAD_URL', MAKERS_URL).rstrip('/')}/{archive.name}"
+    log.info("Downloading %s", redacted(url))
+    try:
+        with urlopen(url, timeout=TIMEOUT_SECONDS) as response:
+            content = response.read(MAX_BYTES)
+        with zipfile.ZipFile(io.BytesIO(content)) as bundle:
+            for member in bundle.infolist():
+                if Path(member.filename).name == GRAPH_NAME and member.file_size <= MAX_BYTES:
+                    graph = bundle.read(member)
+                    if checksum(graph) == archive.graph_sha256:
+                        return graph
+    except (OSError, HTTPException, zipfile.BadZipFile) as error:
+        raise FloatposeError(f"cannot download {redacted(url)}: {error}") from None
+    raise FloatposeError(f"{redacted(url)} holds no {GRAPH_NAME} with the expected SHA-256")

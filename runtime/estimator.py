@@ -1,0 +1,112 @@
+"""Poses from single images."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from floatpose.runtime.arrays import Array, Graph, Image
+from floatpose.runtime.backend import CpuGraph, choose_backend
+from floatpose.runtime.detector import Detector
+from floatpose.runtime.downloads import DOWNLOADS, downloaded
+from floatpose.runtime.errors import InputError
+from floatpose.runtime.foreign import adapted
+from floatpose.runtime.manifest import GraphSpec, Manifest
+from floatpose.runtime.model_folder import MANIFEST_NAME, open_model
+from floatpose.runtime.pose_reader import PoseReader
+from floatpose.runtime.poses import Pose, Poses, same_body
+
+MAX_COORDINATE = 1e6
+
+
+class Estimator:
+    """A loaded model. It keeps no state between images."""
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "person",
+        backend: str = "auto",
+        threads: int | None = None,
+    ) -> None:
+        self.backend = choose_backend(backend)
+        self.folder = open_model(downloaded(str(model)) if model in DOWNLOADS else model)
+        manifest = self.folder.manifest
+        self.skeleton, self.thresholds = manifest.skeleton, manifest.thresholds
+        self.reader = pose_reader(manifest, self._load(manifest.pose, threads))
+        self.detector = None
+        if spec := manifest.detector:
+            graph = self._load(spec, threads)
+            self.detector = Detector(graph, spec.size, self.thresholds.detection, not spec.foreign)
+        self._warm_up()
+
+    def estimate(self, image: Image, boxes: ArrayLike | None = None) -> Poses:
+        """The poses in a BGR image: one for each of the (N, 4) `boxes`, or all that are found."""
+        if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.size):
+            raise InputError(
+                "the image must be a uint8 array (cv2.imread gives None for a bad path)"
+            )
+        if image.ndim != 3 or image.shape[2] != 3:
+            raise InputError(f"the image must be (height, width, 3) BGR, not {image.shape}")
+        if boxes is None:
+            return Poses.of(self.subjects_in(image, self.detect(image)), self.skeleton.names)
+        return Poses.of(self.reader.find(image, _checked_boxes(boxes)), self.skeleton.names)
+
+    def detect(self, image: Image) -> Array:
+        """(N, 4) boxes that may hold a subject, best first."""
+        return self.require_detector().detect(image)[0]
+
+    def require_detector(self) -> Detector:
+        if self.detector is None:
+            raise InputError(f"{self.folder.path} has no detector: export it with --detector")
+        return self.detector
+
+    def subjects_in(self, image: Image, boxes: Array, known: Sequence[Pose] = ()) -> list[Pose]:
+        """The poses of the `boxes` that really hold a subject, each body once and none `known`."""
+        found: list[Pose] = []
+        for pose in sorted(self.reader.find(image, boxes), key=lambda pose: -pose.scores.mean()):
+            repeats = (
+                same_body(pose, other, self.thresholds.keypoint) for other in [*known, *found]
+            )
+            if pose.score >= self.thresholds.subject and not any(repeats):
+                found.append(pose)
+        return found
+
+    def _load(self, spec: GraphSpec, threads: int | None) -> Graph:
+        graph = CpuGraph(self.folder.graph_bytes(spec), self.folder.path / spec.file, threads)
+        return adapted(graph, spec, spec.foreign) if spec.foreign else graph
+
+    def _warm_up(self) -> None:
+        """Pay for the slow first run now, and find out if model.json misdescribes its graphs."""
+        blank = np.zeros((8, 8, 3), np.uint8)
+        try:
+            if self.detector:
+                self.detector.detect(blank)
+            width, height = self.reader.size
+            scores = self.reader.graph({"images": np.zeros((1, height, width, 3), np.uint8)})[
+                "scores"
+            ]
+            if scores.shape[1] != len(self.skeleton.names):
+                raise ValueError(
+                    f"{scores.shape[1]} keypoints for {len(self.skeleton.names)} names"
+                )
+        except Exception as error:  # ONNX Runtime's errors share no narrower base class.
+            manifest = self.folder.path / MANIFEST_NAME
+            raise InputError(f"{manifest} does not fit its graphs: {error}") from None
+
+
+def pose_reader(manifest: Manifest, graph: Graph) -> PoseReader:
+    spec, threshold = manifest.pose, manifest.thresholds.keypoint
+    return PoseReader(
+        graph, spec.size, manifest.skeleton, threshold, spec.padding, spec.upright_only
+    )
+
+
+def _checked_boxes(boxes: ArrayLike) -> Array:
+    array = np.asarray(boxes, np.float64)
+    if array.size and (array.ndim != 2 or array.shape[1] != 4):
+        raise InputError(f"boxes must be (N, 4), not {array.shape}")
+    array = array.reshape(-1, 4)
+    if not (np.abs(array) <= MAX_COORDINATE).all() or (array[:, 2:] < array[:, :2]).any():
+        raise InputError("each box must be x1, y1, x2, y2 in pixels, with x1 <= x2 and y1 <= y2")
+    return array

@@ -1,0 +1,71 @@
+"""The schema of a model folder's model.json."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, PositiveFloat
+
+from floatpose.runtime.crop import BODY_PADDING
+from floatpose.runtime.files import Value
+from floatpose.runtime.skeleton import Skeleton
+
+MODEL_VERSION = 1
+MAX_INPUT_SIDE = 2048
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(ge=1, le=MAX_INPUT_SIDE)]
+
+
+class TensorSpec(Value):
+    dtype: str
+    shape: tuple[int | str, ...]
+    """A name stands for a length that varies, such as the batch."""
+
+
+class Foreign(Value):
+    """How to feed and read a third party's network, which takes normalised float32 NCHW."""
+
+    head: Literal["heatmap", "simcc", "boxes"]
+    colour: Literal["rgb", "bgr"] = "rgb"
+    mean: tuple[float, float, float] = (123.675, 116.28, 103.53)
+    """Of red, green and blue, on a scale of 0 to 255. The default is ImageNet's."""
+    deviation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (58.395, 57.12, 57.375)
+    grid: Literal["corners", "stride"] = "corners"
+    """Whether a heatmap's corner cells lie on the crop's corner pixels, or cell n on n strides."""
+
+
+class GraphSpec(Value):
+    file: str = Field(pattern=r"^[\w-][\w.-]*\.onnx$")
+    sha256: str
+    precision: Literal["fp32", "int8"]
+    size: tuple[Side, Side]
+    """Width and height of the input."""
+    inputs: dict[str, TensorSpec]
+    outputs: dict[str, TensorSpec]
+    foreign: Foreign | None = None
+    training: dict[str, JsonValue] = Field(default_factory=dict)
+    """How the network was made, for people to read."""
+
+
+class PoseSpec(GraphSpec):
+    padding: PositiveFloat = BODY_PADDING
+    upright_only: bool = False
+    """Whether the network fails on turned bodies, so that their turn must be searched for."""
+
+
+class Thresholds(Value):
+    detection: Share = 0.3
+    """A box that scores less is not looked at."""
+    subject: Share = 0.5
+    """A detected box holds a subject only if its pose scores this much."""
+    keypoint: Share = 0.3
+    """A keypoint that scores less is not drawn, and does not steer the crop."""
+
+
+class Manifest(Value):
+    version: Literal[1] = 1
+    skeleton: Skeleton
+    pose: PoseSpec
+    detector: GraphSpec | None
+    thresholds: Thresholds = Thresholds()
+    accuracy: dict[str, dict[str, float | None]] = Field(default_factory=dict)
+    """Figures with given boxes, by label file."""

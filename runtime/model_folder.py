@@ -1,0 +1,63 @@
+"""Find, read and write model folders."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from floatpose.runtime.errors import InputError
+from floatpose.runtime.files import read_versioned
+from floatpose.runtime.manifest import MODEL_VERSION, GraphSpec, Manifest
+
+MANIFEST_NAME = "model.json"
+SHIPPED_MODELS = Path(__file__).parent / "models"
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    manifest: Manifest
+
+    def graph_bytes(self, spec: GraphSpec) -> bytes:
+        path = self.path / spec.file
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        if checksum(content) != spec.sha256:
+            raise InputError(f"{path} is damaged: its checksum is not the one in {MANIFEST_NAME}")
+        return content
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def open_model(model: str | os.PathLike[str]) -> ModelFolder:
+    """A bare name means a shipped model if there is one; ./person means a folder."""
+    shipped = sorted(entry.parent.name for entry in SHIPPED_MODELS.glob(f"*/{MANIFEST_NAME}"))
+    path = SHIPPED_MODELS / model if model in shipped else Path(model).expanduser()
+    if not path.is_dir():
+        raise InputError(f"the model {model} is neither a folder nor one of: {', '.join(shipped)}")
+    if not (path / MANIFEST_NAME).is_file():
+        raise InputError(f"{path} has no {MANIFEST_NAME}: export-model makes model folders")
+    return ModelFolder(path, read_versioned(path / MANIFEST_NAME, Manifest, MODEL_VERSION))
+
+
+def refuse_to_overwrite(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} already exists: remove it, or choose another --out")
+
+
+@contextmanager
+def staged_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which then appears at `path` whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+        staged = Path(scratch) / "model"
+        staged.mkdir()
+        yield staged
+        staged.replace(path)

@@ -1,0 +1,53 @@
+"""One JSON datagram for each frame."""
+
+import logging
+import socket
+from typing import Any
+
+from floatpose.runtime.errors import InputError
+from floatpose.runtime.outputs.json_lines import encoded
+from floatpose.runtime.result import Result
+
+# UDP's 65,507, less room for the part numbers.
+MAX_DATAGRAM_BYTES = 65_000
+
+log = logging.getLogger("floatpose")
+
+
+class UdpOutput:
+    def __init__(self, host: str, port: int) -> None:
+        try:
+            found = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"cannot find the UDP receiver {host}: {error}") from None
+        # IPv4 first: a receiver on "localhost" seldom listens on IPv6, and UDP would not tell.
+        family, *_, self._address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        self._socket = socket.socket(family, socket.SOCK_DGRAM)
+        self._socket.setblocking(False)
+        self._has_warned = False
+
+    def write(self, result: Result) -> None:
+        for datagram in datagrams(result.record()):
+            try:
+                self._socket.sendto(datagram, self._address)
+            except OSError as error:
+                if not self._has_warned:
+                    log.warning("UDP messages are being dropped: %s", error.strerror)
+                self._has_warned = True
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def datagrams(record: dict[str, Any]) -> list[bytes]:
+    """The record whole or, if it is too large, in parts that each hold some of its subjects."""
+    whole, subjects = encoded(record), record["subjects"]
+    if len(whole) <= MAX_DATAGRAM_BYTES:
+        return [whole]
+    room = MAX_DATAGRAM_BYTES - len(encoded(record | {"subjects": []}))
+    each = max(room // max(len(encoded(subject)) + 1 for subject in subjects), 1)
+    groups = [subjects[start : start + each] for start in range(0, len(subjects), each)]
+    return [
+        encoded(record | {"subjects": group, "part": [number, len(groups)]})
+        for number, group in enumerate(groups, 1)
+    ]

@@ -1,0 +1,114 @@
+"""runtime-stream's settings, from its arguments and from a TOML file."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
+
+from floatpose.runtime.backend import BACKENDS
+from floatpose.runtime.cli import Parser, at_least, positive_number, width_x_height
+from floatpose.runtime.detector import MAX_BOXES
+from floatpose.runtime.errors import InputError
+from floatpose.runtime.files import Value, read_limited, validated
+from floatpose.runtime.outputs.targets import TARGETS
+from floatpose.runtime.tracker import DEFAULT_MAX_SUBJECTS
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+Repeatable = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+WidthByHeight = BeforeValidator(
+    lambda value: width_x_height(value) if isinstance(value, str) else value
+)
+
+
+class StreamSettings(Value):
+    """The keys of a settings file are the names of the options."""
+
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
+
+    camera: Annotated[tuple[Annotated[int, Field(ge=0, le=9999)], ...], Repeatable] = ()
+    source: Annotated[tuple[str, ...], Repeatable] = ()
+    demo: bool = False
+    wait: bool = False
+    camera_size: Annotated[tuple[PositiveInt, PositiveInt] | None, WidthByHeight] = None
+    camera_fps: PositiveFloat | None = None
+    model: str = "person"
+    backend: str = "auto"
+    threads: PositiveInt | None = None
+    smooth: bool = True
+    max_subjects: int = Field(DEFAULT_MAX_SUBJECTS, ge=1, le=MAX_BOXES)
+    max_frames: PositiveInt | None = None
+    output: Annotated[tuple[str, ...], Repeatable] = ()
+    rotate_mb: PositiveFloat | None = None
+    token: str | None = Field(None, min_length=8)
+
+
+def parse_settings(argv: Sequence[str] | None) -> StreamSettings:
+    """An argument replaces the file's setting of the same name, and any source replaces all."""
+    given = {
+        name.replace("_", "-"): value for name, value in vars(_parser().parse_args(argv)).items()
+    }
+    stored = _read_toml(given.pop("config")) if "config" in given else {}
+    source_keys = {"camera", "source", "demo"}
+    if source_keys & given.keys():
+        stored = {key: value for key, value in stored.items() if key not in source_keys}
+    settings = validated(StreamSettings, stored | given, "")
+    if not (settings.camera or settings.source or settings.demo):
+        raise InputError("give --camera 0, --source FILE|DIR|URL or --demo (see --help)")
+    return settings
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        content = tomllib.loads(read_limited(path).decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not saved as UTF-8, as TOML must be") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    settings = {key.replace("_", "-"): value for key, value in content.items()}
+    if len(settings) < len(content):
+        raise InputError(f"{path} gives one setting twice, with - and with _")
+    validated(StreamSettings, settings, path)
+    return settings
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="runtime-stream",
+        description="Stream tracked keypoints from cameras, videos or images.",
+        argument_default=argparse.SUPPRESS,
+    )
+    parser.add_argument("--config", type=Path, metavar="FILE", help="these settings as TOML")
+
+    add = parser.add_argument_group("sources").add_argument
+    add("--camera", action="append", type=int, metavar="N", help="a USB camera (repeatable)")
+    add("--source", action="append", metavar="FILE|DIR|URL|PIPELINE", help="(repeatable)")
+    add("--demo", action="store_true", help="a tumbling photograph")
+    add("--wait", action="store_true", help="wait for a camera or stream that is absent at start")
+    add("--camera-size", type=width_x_height, metavar="WxH", help="the size to ask cameras for")
+    add("--camera-fps", type=positive_number, metavar="FPS", help="the rate to ask cameras for")
+    add("--max-frames", type=at_least(1), metavar="N", help="stop after N frames in all")
+
+    add = parser.add_argument_group("poses").add_argument
+    add("--model", metavar="NAME|FOLDER", help="default: person")
+    add("--backend", choices=BACKENDS, help="default: auto")
+    add("--threads", type=at_least(1), metavar="N", help="default: one for each core, up to 8")
+    add("--smooth", action=argparse.BooleanOptionalAction, help="One-Euro filter (default: on)")
+    add("--max-subjects", type=int, metavar="N", help=f"a source (default: {DEFAULT_MAX_SUBJECTS})")
+
+    add = parser.add_argument_group("outputs").add_argument
+    add(
+        "--output",
+        action="append",
+        metavar="TARGET",
+        help=f"{TARGETS} (repeatable; default: web for a live source at a terminal, otherwise -)",
+    )
+    add("--rotate-mb", type=positive_number, metavar="MB", help="start a new log at this size")
+    add("--token", help="the page's token, of 8 characters or more (default: new at each start)")
+    return parser

@@ -1,0 +1,78 @@
+"""What is remembered of one subject from frame to frame."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from floatpose.runtime.appearance import colour_gap
+from floatpose.runtime.arrays import Array
+from floatpose.runtime.poses import Pose
+from floatpose.runtime.smoothing import OneEuro
+
+# Slow enough that the few frames in which two bodies merge do not rewrite either's past.
+VELOCITY_SECONDS = 0.4
+COLOUR_SECONDS = 2.0
+# Having no colour in common counts as much as being this many body lengths away.
+COLOUR_WEIGHT = 2.0
+
+
+@dataclass(frozen=True)
+class Sighting:
+    pose: Pose
+    colours: Array
+
+
+@dataclass(eq=False)
+class Track:
+    id: int
+    pose: Pose
+    colours: Array
+    seen_at: float
+    detected_at: float
+    """When the detector last agreed that there is a subject here."""
+    is_lost: bool = False
+    detection: Array | None = None
+    """The detector's box on the last frame, if it ran."""
+    velocity: Array = field(default_factory=lambda: np.zeros(2))
+    _sightings: int = 1
+    _filter: OneEuro | None = None
+
+    def expected(self, seconds: float) -> Pose:
+        """The last pose, moved on to where it should be by now."""
+        shift = self.velocity * (seconds - self.seen_at)
+        moved = self.pose.keypoints + shift
+        return replace(self.pose, keypoints=moved, box=self.pose.box + np.tile(shift, 2))
+
+    def surprise(self, sighting: Sighting, seconds: float) -> float:
+        """How unlike this subject `sighting` is, in body lengths."""
+        expected, pose = self.expected(seconds), sighting.pose
+        distance = np.linalg.norm(pose.centre - expected.centre) / max(pose.length, expected.length)
+        growth = abs(math.log(pose.length / expected.length))
+        return (
+            float(distance)
+            + growth / 2
+            + COLOUR_WEIGHT * colour_gap(self.colours, sighting.colours)
+        )
+
+    def advance(self, sighting: Sighting, seconds: float) -> None:
+        step = max(seconds - self.seen_at, 1e-4)
+
+        def gain(memory_seconds: float) -> float:
+            # A young track takes the plain mean of what it has seen.
+            return max(1 - math.exp(-step / memory_seconds), 1 / self._sightings)
+
+        # Keypoints that both poses are sure of: a box also moves when a limb comes into view.
+        trust = (sighting.pose.scores * self.pose.scores) ** 2 + 1e-9
+        shift = np.average(sighting.pose.keypoints - self.pose.keypoints, axis=0, weights=trust)
+        self.velocity = self.velocity + gain(VELOCITY_SECONDS) * (shift / step - self.velocity)
+        self._sightings += 1
+        self.colours = self.colours + gain(COLOUR_SECONDS) * (sighting.colours - self.colours)
+        self.pose, self.seen_at, self.is_lost, self.detection = sighting.pose, seconds, False, None
+
+    def smoothed(self) -> Pose:
+        """Call it once for each frame in which the subject was seen."""
+        points = np.concatenate([self.pose.keypoints, self.pose.box.reshape(2, 2)])
+        self._filter = self._filter or OneEuro(points, self.seen_at)
+        points = self._filter(points, self.seen_at, self.pose.length)
+        return replace(self.pose, keypoints=points[:-2], box=points[-2:].ravel())

@@ -1,0 +1,153 @@
+"""Follow one source's subjects: each pose steers the next crop, and a detector adds new ones."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from floatpose.runtime.appearance import colours
+from floatpose.runtime.arrays import Array, Image
+from floatpose.runtime.boxes import bounds, box_around, clipped, overlaps
+from floatpose.runtime.crop import size_of
+from floatpose.runtime.estimator import Estimator
+from floatpose.runtime.frames import Frame
+from floatpose.runtime.pose_reader import Look
+from floatpose.runtime.poses import Pose, same_body
+from floatpose.runtime.track import Sighting, Track
+
+DEFAULT_MAX_SUBJECTS = 16
+DETECT_SECONDS = 0.3
+# The timer while nobody is in view, or somebody is missing.
+SEARCH_SECONDS = 0.09
+# A hidden subject keeps its id this long.
+LOST_SECONDS = 2.0
+# After a longer gap in the source, whoever stands in the same place may be somebody else.
+GAP_SECONDS = 10.0
+# A followed subject may score this share of what a new one must, so that it does not flicker.
+KEEP_SHARE = 0.75
+# A track that the detector has not seen for this long is a ghost, unless its pose is sure.
+GHOST_SECONDS = 1.0
+SURE_SCORE = 0.8
+DETECTED_IOU = 0.3
+MAX_SURPRISE = 1.3
+
+
+class Tracker:
+    """For each frame, read what `looks` asks for and pass the poses to `update`."""
+
+    def __init__(self, estimator: Estimator, max_subjects: int = DEFAULT_MAX_SUBJECTS) -> None:
+        self._estimator, self._max_subjects = estimator, max_subjects
+        self._thresholds = estimator.thresholds
+        self._tracks: list[Track] = []
+        self._next_id = 1
+        self._detected_at = -math.inf
+
+    def looks(self, frame: Frame) -> list[Look]:
+        self._tracks = [
+            track
+            for track in self._tracks
+            if frame.time - track.seen_at <= (LOST_SECONDS if track.is_lost else GAP_SECONDS)
+        ]
+        if frame.is_still:
+            for track in self._tracks:
+                track.is_lost = True
+        return [self._look(track, frame) for track in self._followed()]
+
+    def update(self, frame: Frame, poses: Sequence[Pose]) -> list[Track]:
+        """The subjects that are in view, oldest first."""
+        followed = self._followed()
+        self._follow(frame, followed, poses)
+        in_view = self._followed()
+        is_searching = not in_view or len(in_view) < len(self._tracks)
+        timer = SEARCH_SECONDS if is_searching else DETECT_SECONDS
+        if len(in_view) < len(followed) or frame.time - self._detected_at >= timer - 1e-6:
+            self._detect(frame)
+        return self._followed()
+
+    def _followed(self) -> list[Track]:
+        return [track for track in self._tracks if not track.is_lost]
+
+    def _look(self, track: Track, frame: Frame) -> Look:
+        pose = track.expected(min(frame.time, track.seen_at + DETECT_SECONDS))
+        if track.detection is not None:
+            # A crop cannot see a limb that lies outside it, so only the detector can win it back.
+            both = np.concatenate([pose.box, track.detection]).reshape(4, 2)
+            pose = replace(pose, box=bounds(both))
+        return Look(frame.image, self._estimator.reader.upright_crop(pose), pose.box)
+
+    def _follow(self, frame: Frame, tracks: Sequence[Track], poses: Sequence[Pose]) -> None:
+        claims = []
+        for track, pose in zip(tracks, poses, strict=True):
+            track.is_lost = True
+            if pose.score >= KEEP_SHARE * self._thresholds.subject:
+                claims.append((track, self._sighting(frame.image, pose)))
+        # Where two crops have read one body, it belongs to the track that it surprises less.
+        if len(claims) > 1:
+            claims.sort(key=lambda claim: claim[0].surprise(claim[1], frame.time))
+        taken: list[Pose] = []
+        for track, sighting in claims:
+            if not any(same_body(sighting.pose, pose, self._thresholds.keypoint) for pose in taken):
+                taken.append(sighting.pose)
+                track.advance(sighting, frame.time)
+
+    def _detect(self, frame: Frame) -> None:
+        self._detected_at = frame.time
+        boxes = self._unexplained(self._estimator.detect(frame.image), frame.time)
+        for track in self._followed():
+            if frame.time - track.detected_at > GHOST_SECONDS and track.pose.score < SURE_SCORE:
+                track.is_lost = True
+
+        room = self._max_subjects - len(self._followed())
+        if room > 0:
+            known = [track.pose for track in self._followed()]
+            found = self._estimator.subjects_in(frame.image, boxes[: 2 * room], known)[:room]
+            self._admit([self._sighting(frame.image, pose) for pose in found], frame.time)
+
+    def _unexplained(self, boxes: Array, seconds: float) -> Array:
+        """Give each followed track its detection, and return the boxes that are left."""
+        tracks = self._followed()
+        misfit = 1 - overlaps(np.array([t.pose.box for t in tracks]).reshape(-1, 4), boxes)
+        is_left = np.ones(len(boxes), bool)
+        for row, column in cheapest_pairs(misfit, 1 - DETECTED_IOU):
+            tracks[row].detected_at, tracks[row].detection = seconds, boxes[column]
+            is_left[column] = False
+        return boxes[is_left]
+
+    def _admit(self, sightings: list[Sighting], seconds: float) -> None:
+        lost = [track for track in self._tracks if track.is_lost]
+        surprises = [[track.surprise(s, seconds) for track in lost] for s in sightings]
+        costs = np.array(surprises).reshape(len(sightings), len(lost))
+        returning = dict(cheapest_pairs(costs, MAX_SURPRISE))
+        for index, sighting in enumerate(sightings):
+            if index in returning:
+                lost[returning[index]].advance(sighting, seconds)
+                lost[returning[index]].detected_at = seconds
+            else:
+                track = Track(self._next_id, sighting.pose, sighting.colours, seconds, seconds)
+                self._tracks.append(track)
+                self._next_id += 1
+
+    def _sighting(self, image: Image, pose: Pose) -> Sighting:
+        seen = pose.scores >= self._thresholds.keypoint
+        if seen.sum() >= 3:
+            box = box_around(pose.keypoints[seen])
+        else:  # Too few points to span a body: carry its box along with them.
+            shift = pose.keypoints[pose.scores.argmax()] - pose.centre
+            reach = (pose.box[2:] - pose.box[:2]) / 4
+            box = pose.box + np.tile(shift - np.clip(shift, -reach, reach), 2)
+        pose = replace(pose, box=clipped(box, size_of(image)))
+        return Sighting(pose, colours(image, self._estimator.skeleton, pose.keypoints, seen))
+
+
+def cheapest_pairs(costs: Array, limit: float) -> Iterator[tuple[int, int]]:
+    """Rows and columns, each used once, from the surest match on."""
+    rows, columns = set(), set()
+    for flat in np.argsort(costs, axis=None):
+        row, column = divmod(int(flat), costs.shape[1])
+        if costs[row, column] > limit:
+            return
+        if row not in rows and column not in columns:
+            rows.add(row)
+            columns.add(column)
+            yield row, column
