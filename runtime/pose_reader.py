@@ -17,7 +17,7 @@ QUARTER_TURNS = (0.0, 90.0, 180.0, -90.0)
 # Networks are trained on leans this small, so a second look would gain nothing.
 NEAR_UPRIGHT_DEGREES = 25.0
 # A turned view has to beat the upright one by this factor: most bodies are upright.
-UPRIGHT_PRIOR = 1.1
+UPRIGHT_PRIOR = 1.2
 # A keypoint beyond the frame was not seen, however sure the network is of its guess.
 BEYOND_FRAME_SCORE = 0.1
 EDGE_GRACE_CROP_PIXELS = 2

@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from floatpose.runtime.arrays import Array
+from floatpose.runtime.boxes import areas, intersections
 
 # Two keypoints within this share of the body length are in the same place.
-SAME_PLACE = 0.05
+SAME_PLACE = 0.08
 SAME_BODY_SHARE = 0.65
+# A pose with this share of its box under another's may be made of parts of both bodies.
+ENTANGLED_SHARE = 0.3
+OUTSHONE_SHARE = 0.88
 
 
 @dataclass(frozen=True)
@@ -74,13 +79,27 @@ def subject_score(scores: Array) -> Array:
     return np.sort(scores, axis=-1)[..., -third:].mean(axis=-1)
 
 
+def entangled_with(pose: Pose, others: Sequence[Pose]) -> list[Pose]:
+    """Those of `others`, itself apart, whose boxes cover much of this pose's."""
+    others = [other for other in others if other is not pose]
+    if not others:
+        return []
+    shared = intersections(pose.box[None], np.array([other.box for other in others]))[0]
+    return list(compress(others, shared > ENTANGLED_SHARE * areas(pose.box)))
+
+
+def is_outshone(pose: Pose, others: Sequence[Pose]) -> bool:
+    """Whether a clearly surer pose covers it, which is how a mixture of two bodies looks."""
+    return any(pose.score < OUTSHONE_SHARE * other.score for other in entangled_with(pose, others))
+
+
 def same_body(first: Pose, second: Pose, threshold: float) -> bool:
     """Whether most of the sparser pose lies on the other, counting keypoints from `threshold`."""
     seen_first, seen_second = first.scores >= threshold, second.scores >= threshold
     fewer = min(seen_first.sum(), seen_second.sum())
     if fewer == 0:
         return False
-    length = max(first.length, second.length)
+    length = (first.length * second.length) ** 0.5
     # Any keypoint may be the partner: two readings of one body often disagree on left and right.
     offsets = first.keypoints[seen_first, None] - second.keypoints[seen_second]
     close = np.linalg.norm(offsets, axis=-1) <= SAME_PLACE * length

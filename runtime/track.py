@@ -13,6 +13,7 @@ from floatpose.runtime.smoothing import OneEuro
 # Slow enough that the few frames in which two bodies merge do not rewrite either's past.
 VELOCITY_SECONDS = 0.4
 COLOUR_SECONDS = 2.0
+ENTANGLED_WEIGHT = 0.15
 # Having no colour in common counts as much as being this many body lengths away.
 COLOUR_WEIGHT = 2.0
 
@@ -31,6 +32,7 @@ class Track:
     seen_at: float
     detected_at: float
     """When the detector last agreed that there is a subject here."""
+    usual_score: float
     is_lost: bool = False
     detection: Array | None = None
     """The detector's box on the last frame, if it ran."""
@@ -55,12 +57,13 @@ class Track:
             + COLOUR_WEIGHT * colour_gap(self.colours, sighting.colours)
         )
 
-    def advance(self, sighting: Sighting, seconds: float) -> None:
+    def advance(self, sighting: Sighting, seconds: float, is_entangled: bool = False) -> None:
         step = max(seconds - self.seen_at, 1e-4)
 
         def gain(memory_seconds: float) -> float:
             # A young track takes the plain mean of what it has seen.
-            return max(1 - math.exp(-step / memory_seconds), 1 / self._sightings)
+            usual = max(1 - math.exp(-step / memory_seconds), 1 / self._sightings)
+            return usual * ENTANGLED_WEIGHT if is_entangled else usual
 
         # Keypoints that both poses are sure of: a box also moves when a limb comes into view.
         trust = (sighting.pose.scores * self.pose.scores) ** 2 + 1e-9
@@ -68,6 +71,7 @@ class Track:
         self.velocity = self.velocity + gain(VELOCITY_SECONDS) * (shift / step - self.velocity)
         self._sightings += 1
         self.colours = self.colours + gain(COLOUR_SECONDS) * (sighting.colours - self.colours)
+        self.usual_score += gain(COLOUR_SECONDS) * (sighting.pose.score - self.usual_score)
         self.pose, self.seen_at, self.is_lost, self.detection = sighting.pose, seconds, False, None
 
     def smoothed(self) -> Pose:

@@ -13,7 +13,7 @@ from floatpose.runtime.crop import size_of
 from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.frames import Frame
 from floatpose.runtime.pose_reader import Look
-from floatpose.runtime.poses import Pose, same_body
+from floatpose.runtime.poses import OUTSHONE_SHARE, Pose, entangled_with, is_outshone, same_body
 from floatpose.runtime.track import Sighting, Track
 
 DEFAULT_MAX_SUBJECTS = 16
@@ -29,6 +29,7 @@ KEEP_SHARE = 0.75
 # A track that the detector has not seen for this long is a ghost, unless its pose is sure.
 GHOST_SECONDS = 1.0
 SURE_SCORE = 0.8
+DOUBT_SECONDS = 0.55
 DETECTED_IOU = 0.3
 MAX_SURPRISE = 1.3
 
@@ -42,6 +43,7 @@ class Tracker:
         self._tracks: list[Track] = []
         self._next_id = 1
         self._detected_at = -math.inf
+        self._doubts_began: float | None = None
 
     def looks(self, frame: Frame) -> list[Look]:
         self._tracks = [
@@ -85,11 +87,15 @@ class Tracker:
         # Where two crops have read one body, it belongs to the track that it surprises less.
         if len(claims) > 1:
             claims.sort(key=lambda claim: claim[0].surprise(claim[1], frame.time))
+        rivals = [sighting.pose for _, sighting in claims]
         taken: list[Pose] = []
         for track, sighting in claims:
-            if not any(same_body(sighting.pose, pose, self._thresholds.keypoint) for pose in taken):
-                taken.append(sighting.pose)
-                track.advance(sighting, frame.time)
+            pose = sighting.pose
+            if is_outshone(pose, rivals) and pose.score < OUTSHONE_SHARE * track.usual_score:
+                continue
+            if not any(same_body(pose, other, self._thresholds.keypoint) for other in taken):
+                taken.append(pose)
+                track.advance(sighting, frame.time, bool(entangled_with(pose, rivals)))
 
     def _detect(self, frame: Frame) -> None:
         self._detected_at = frame.time
@@ -116,16 +122,26 @@ class Tracker:
 
     def _admit(self, sightings: list[Sighting], seconds: float) -> None:
         lost = [track for track in self._tracks if track.is_lost]
+        rivals = [track.pose for track in self._followed()] + [s.pose for s in sightings]
         surprises = [[track.surprise(s, seconds) for track in lost] for s in sightings]
         costs = np.array(surprises).reshape(len(sightings), len(lost))
-        returning = dict(cheapest_pairs(costs, MAX_SURPRISE))
+        returning = {row: lost[column] for row, column in cheapest_pairs(costs, MAX_SURPRISE)}
+        has_history = bool(self._followed())
+        doubts_began, self._doubts_began = self._doubts_began, None
         for index, sighting in enumerate(sightings):
-            if index in returning:
-                lost[returning[index]].advance(sighting, seconds)
-                lost[returning[index]].detected_at = seconds
+            pose = sighting.pose
+            # A mixture of two passing bodies soon falls apart. Somebody half hidden stays.
+            if is_outshone(pose, rivals):
+                self._doubts_began = seconds if doubts_began is None else doubts_began
+                if seconds - self._doubts_began < DOUBT_SECONDS and has_history:
+                    continue
+            if track := returning.get(index):
+                track.advance(sighting, seconds, bool(entangled_with(pose, rivals)))
+                track.detected_at = seconds
             else:
-                track = Track(self._next_id, sighting.pose, sighting.colours, seconds, seconds)
-                self._tracks.append(track)
+                self._tracks.append(
+                    Track(self._next_id, pose, sighting.colours, seconds, seconds, pose.score)
+                )
                 self._next_id += 1
 
     def _sighting(self, image: Image, pose: Pose) -> Sighting:

@@ -9,8 +9,10 @@ from floatpose.runtime.cli import Parser, at_least, positive_number, width_x_hei
 DEFAULT_MINUTES = 60
 
 
-def training_parser(command: str, description: str, backbones: Sequence[str]) -> Parser:
-    """The first of `backbones` is the default."""
+def training_parser(
+    command: str, description: str, backbones: Sequence[str], rate: float
+) -> Parser:
+    """The first of `backbones` is the default, and so is the learning rate `rate`."""
     parser = Parser(
         prog=command, description=description, epilog="Repeat a command to resume its run."
     )
@@ -32,9 +34,7 @@ def training_parser(command: str, description: str, backbones: Sequence[str]) ->
     add("--steps", type=at_least(1), metavar="N", help="stop after N steps")
     add("--minutes", type=positive_number, help=f"default without --steps: {DEFAULT_MINUTES}")
     add("--batch-size", type=at_least(1), default=16, metavar="N", help="default: 16")
-    add(
-        "--learning-rate", type=positive_number, default=2e-3, metavar="RATE", help="default: 0.002"
-    )
+    add("--learning-rate", type=positive_number, default=rate, metavar="R", help=f"default: {rate}")
     add("--seed", type=at_least(0), default=0, help="default: 0")
     add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="default: auto")
     add("--workers", type=at_least(0), metavar="N", help="loading processes (default: 0 on a CPU)")

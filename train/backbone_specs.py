@@ -27,8 +27,9 @@ BACKBONES = {
         "vit_small_patch14_dinov2.lvd142m",
         pose_size=(140, 168),
         head_widths=(96, 64),
-        rate_factor=0.07,
-        rate_decay=0.87,
+        # Its features are fragile: at 8 times this rate, the loss stalls far higher.
+        rate_factor=0.018,
+        rate_decay=0.9,
         stride=14,
         is_transformer=True,
     ),

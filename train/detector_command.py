@@ -10,7 +10,10 @@ from floatpose.train.backbone_specs import BACKBONES
 def main(argv: Sequence[str] | None = None) -> None:
     pyramids = [name for name, spec in BACKBONES.items() if not spec.is_transformer]
     parser = training_parser(
-        "train-detector", "Train a detector that finds one kind of subject at any angle.", pyramids
+        "train-detector",
+        "Train a detector that finds one kind of subject at any angle.",
+        pyramids,
+        2e-3,
     )
     parser.add_argument(
         "--skeleton",

@@ -7,7 +7,7 @@ from floatpose.train.backbones import Backbone
 from floatpose.train.settings import Settings
 
 WEIGHT_DECAY = 0.05
-WARM_UP_SHARE = 0.04
+WARM_UP_SHARE = 0.015
 # The rate holds until this share of the budget, and then falls in a line to zero.
 DECAY_FROM_SHARE = 0.3
 

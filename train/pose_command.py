@@ -8,7 +8,9 @@ from floatpose.train.backbone_specs import BACKBONES
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = training_parser("train-pose", "Train a pose network on labelled images.", [*BACKBONES])
+    parser = training_parser(
+        "train-pose", "Train a pose network on labelled images.", [*BACKBONES], 1e-3
+    )
     parser.add_argument(
         "--skeleton",
         metavar="NAME|FILE",

@@ -145,7 +145,8 @@ def _cut_by_frame_edge(
     part = image[top:bottom, left:right]
     keypoints = subject.keypoints - (left, top)
     remaining = keypoints[subject.labelled & inside(keypoints, size_of(part))]
-    if len(remaining) < 4 or np.ptp(remaining, axis=0).max() < MIN_PART_PIXELS:
+    enough = min(4, (len(keypoints) + 1) // 2)
+    if len(remaining) < enough or np.ptp(remaining, axis=0).max() < MIN_PART_PIXELS:
         return image, subject
     # Limbs that were cut away no longer widen the box.
     box, near = subject.box - (left, top, left, top), box_around(remaining)

@@ -1,0 +1,62 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import shapes
+from hypothesis import settings
+from support import PASSWORD
+
+from floatpose.benchmarks.rtsp_rig import PROGRAMS, RtspCamera
+from floatpose.benchmarks.scenes import with_counter
+from floatpose.runtime import Estimator
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shapes")
+    shapes.train_model(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(trained):
+    return trained / "model"
+
+
+@pytest.fixture(scope="session")
+def estimator(model):
+    return Estimator(model, threads=1)
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    """Thirty frames, of which the first five are empty."""
+    scenes = [[shapes.Creature(100 + 3 * n, 120, 6 * n)] if n >= 5 else [] for n in range(30)]
+    return shapes.write_video(tmp_path_factory.mktemp("clip") / "clip.avi", scenes)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("the real footage and third-party networks are not beside this checkout")
+    return folder
+
+
+@pytest.fixture
+def new_camera():
+    """Makes RTSP cameras that show one creature under a frame counter."""
+    if not all(map(shutil.which, PROGRAMS)):
+        pytest.skip(f"needs {' and '.join(PROGRAMS)} on the PATH")
+    still, cameras = shapes.picture([shapes.Creature(160, 130)]), []
+
+    def make():
+        cameras.append(RtspCamera(lambda n: with_counter(still.copy(), n), 15, PASSWORD))
+        return cameras[-1]
+
+    yield make
+    for camera in cameras:
+        camera.close()

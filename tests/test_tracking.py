@@ -1,0 +1,133 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from shapes import BLUE, FPS, Creature, picture
+
+from floatpose.runtime import Estimator
+from floatpose.runtime.frames import Frame
+from floatpose.runtime.pipeline import Pipeline
+from floatpose.runtime.smoothing import OneEuro
+
+
+def frame(number, creatures, source="cam"):
+    return Frame(source, number, picture(creatures), number / FPS, 0.0, 0.0)
+
+
+def track(estimator, scenes, **options):
+    pipeline = Pipeline(estimator, **options)
+    return [pipeline.process([frame(n, creatures)])[0] for n, creatures in enumerate(scenes)]
+
+
+def id_of(creature, result):
+    errors = np.abs(result.poses.keypoints - creature.keypoints).mean(axis=(1, 2))
+    return result.ids[errors.argmin()] if errors.min(initial=99) < 6 else None
+
+
+def spied_on(model, part):
+    """An estimator, and the batch size of each call that it makes to one of its networks."""
+    estimator, batches = Estimator(model, threads=1), []
+    real = getattr(estimator, part)
+
+    def graph(inputs):
+        batches.append(len(inputs["images"]))
+        return real.graph(inputs)
+
+    setattr(estimator, part, replace(real, graph=graph))
+    return estimator, batches
+
+
+def test_a_full_tumble_keeps_one_id_and_seldom_needs_the_detector(model):
+    estimator, detections = spied_on(model, "detector")
+    creatures = [Creature(100 + 2 * n, 120, 6 * n) for n in range(61)]
+    results = track(estimator, [[creature] for creature in creatures])
+    assert list(map(id_of, creatures, results)) == [1] * 61
+    assert {result.ids for result in results} == {(1,)}
+    assert 5 <= len(detections) <= 10
+
+
+def test_survivors_keep_their_ids_when_one_leaves_and_another_arrives(estimator):
+    first, second, leaver = Creature(50, 60), Creature(160, 60), Creature(270, 60)
+    newcomer = Creature(60, 180, 90, colour=BLUE)
+    results = track(estimator, [[first, second, leaver]] * 12 + [[first, second, newcomer]] * 25)
+    before = [id_of(creature, results[11]) for creature in (first, second, leaver)]
+    assert sorted(before) == [1, 2, 3]
+    assert all([id_of(first, r), id_of(second, r)] == before[:2] for r in results[11:])
+    assert all(before[2] not in result.ids for result in results[13:]), "a ghost stayed behind"
+    assert id_of(newcomer, results[-1]) == 4
+
+
+@pytest.mark.parametrize("arrival", [10, 14, 18])
+def test_a_newcomer_is_found_within_half_a_second(estimator, arrival):
+    resident, newcomer = Creature(70, 120), Creature(240, 120, 150)
+    results = track(estimator, [[resident]] * arrival + [[resident, newcomer]] * 15)
+    assert id_of(newcomer, results[-1]) == 2
+
+
+@pytest.mark.parametrize("colour", [BLUE, Creature(0, 0).colour])
+@pytest.mark.parametrize("offset", [0, 15])
+def test_ids_survive_a_crossing(estimator, colour, offset):
+    scenes = [
+        [Creature(55 + 3 * n, 115, 10), Creature(265 - 3 * n, 115 + offset, -10, colour=colour)]
+        for n in range(70)
+    ]
+    results = track(estimator, scenes)
+    at_start, at_end = ([id_of(c, results[n]) for c in scenes[n]] for n in (5, -1))
+    assert at_start == at_end
+    assert {id_ for result in results for id_ in result.ids} == set(at_end) == {1, 2}
+
+
+@pytest.mark.parametrize(("hidden_frames", "last_id"), [(25, 1), (80, 2)])
+def test_an_id_outlasts_a_brief_occlusion_only(estimator, hidden_frames, last_id):
+    path = [[Creature(60 + 1.5 * n, 120)] for n in range(hidden_frames + 30)]
+    results = track(estimator, path[:20] + [[]] * hidden_frames + path[-10:])
+    assert not any(result.ids for result in results[20 : 20 + hidden_frames])
+    assert results[-1].ids == (last_id,)
+
+
+def test_two_boxes_on_one_body_give_one_subject(estimator):
+    creature = Creature(160, 120)
+    boxes = creature.box + np.array([[0, 0, 0, 0], [-25, -10, 15, 20]])
+    assert len(estimator.subjects_in(picture([creature]), boxes)) == 1
+
+
+def test_the_cap_on_subjects_holds(estimator):
+    scene = [Creature(50, 60), Creature(160, 120), Creature(270, 60)]
+    assert track(estimator, [scene] * 20, max_subjects=2)[-1].ids == (1, 2)
+
+
+def test_sources_share_a_batch_and_keep_their_own_tracks(model):
+    estimator, batches = spied_on(model, "reader")
+    pipeline, left, right = Pipeline(estimator), Creature(80, 100), Creature(230, 140)
+    for number in range(3):
+        batches.clear()
+        one, other = pipeline.process([frame(number, [left], "a"), frame(number, [right], "b")])
+    assert batches == [2]
+    assert (id_of(left, one), id_of(right, other)) == (1, 1)
+
+
+def test_smoothing_can_be_turned_off(estimator):
+    random = np.random.default_rng(0)
+    scenes = [[Creature(*random.normal((160, 120), 0.7))] for _ in range(60)]
+    smooth, raw = (
+        np.diff([r.poses.keypoints for r in track(estimator, scenes, smooth=on)], axis=0).std()
+        for on in (True, False)
+    )
+    assert smooth < raw / 2
+
+
+@pytest.mark.parametrize("length", [200, 800])
+def test_smoothing_halves_jitter_and_lags_a_fast_move_by_under_a_frame(length):
+    random, unit = np.random.default_rng(0), length / 200
+    times = np.cumsum(random.uniform(0.6, 1.4, 260) / FPS)
+    truth = np.zeros((260, 17, 2))
+    truth[200:] += 100 * unit  # A step, and then a run of two body lengths a second.
+    truth[230:, :, 0] += 2 * length * (times[230:, None] - times[230])
+    noisy = truth + random.normal(0, 2 * unit, truth.shape)
+    smoother = OneEuro(noisy[0], 0.0)
+    smooth = np.array(
+        [smoother(points, at, length) for points, at in zip(noisy, times, strict=True)]
+    )
+    assert smooth[30:200].std() < noisy[30:200].std() / 2
+    assert np.abs(smooth[201] - truth[201]).mean() < 3 * unit
+    assert (truth - smooth)[235:, :, 0].mean() < 2 * length / FPS
