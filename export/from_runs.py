@@ -29,7 +29,14 @@ from floatpose.runtime.pose_reader import Look, PoseReader
 from floatpose.train.checkpoint import Progress
 from floatpose.train.coco import read_coco
 from floatpose.train.device import as_graph
-from floatpose.train.labels import LabelFile, joined, short_name, thinned, with_poses
+from floatpose.train.labels import (
+    LabelFile,
+    joined,
+    refuse_shared_images,
+    short_name,
+    thinned,
+    with_poses,
+)
 from floatpose.train.networks import Network, load_network
 from floatpose.train.settings import Settings
 
@@ -117,9 +124,12 @@ def _labels(settings: Settings, request: Request) -> tuple[list[LabelFile], list
     """The validation files, and the training files if they are still where they were."""
     val = request.val or settings.val
     labels = [path for path in settings.labels if path.is_file()]
-    if not (val or labels) or not all(path.is_file() for path in settings.val if not request.val):
+    has_moved = not request.val and not all(path.is_file() for path in settings.val)
+    if has_moved or not (val or labels):
         raise InputError("the run's label files have moved: name some to check on with --val")
-    return [read_coco(path) for path in val], [read_coco(path) for path in labels]
+    held_out, seen = [read_coco(path) for path in val], [read_coco(path) for path in labels]
+    refuse_shared_images(seen, held_out)
+    return held_out, seen
 
 
 def _sample(files: Sequence[LabelFile]) -> list[LabelFile]:

@@ -43,6 +43,9 @@ def connect_camera(device: str, mode: CameraMode) -> cv2.VideoCapture:
         camera.set(cv2.CAP_PROP_FRAME_HEIGHT, mode.size[1])
     if mode.fps:
         camera.set(cv2.CAP_PROP_FPS, mode.fps)
+    if not camera.grab():  # A camera that is in use opens all the same.
+        camera.release()
+        raise InputError(f"cannot read camera {device}: {_why_no_camera(device)}")
     size = int(camera.get(cv2.CAP_PROP_FRAME_WIDTH)), int(camera.get(cv2.CAP_PROP_FRAME_HEIGHT))
     fps = camera.get(cv2.CAP_PROP_FPS)
     granted = f"camera {device} gives {size[0]}x{size[1]} at {fps:g} fps as {codec_of(camera)}"

@@ -48,9 +48,7 @@ def collect_tracks(records: Iterable[FrameRecord]) -> Tracks:
             raise InputError(f"frame {record.frame} has one id twice")
         for subject in record.subjects:
             names = names or tuple(subject.keypoints)
-            if subject.keypoints.keys() != set(names):
-                raise InputError(f"frame {record.frame} has other keypoints than those before it")
-            points = (value for name in names for value in subject.keypoints[name])
+            points = (value for point in subject.keypoints.values() for value in point)
             rows[subject.id].extend((record.frame, subject.score, *points))
     if not names:
         raise InputError("nobody is in view in this log, so there are no tracks to write")

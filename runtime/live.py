@@ -113,8 +113,10 @@ class LiveSource:
                     step = own_step if 0 < own_step < step + CLOCK_JUMP_SECONDS else step
                 index, seconds = before.index + 1, before.time + step
             last_stamp = stamp
-            if image.ndim == 2:
-                image = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
+            if image.ndim == 2 or image.shape[2] == 4:  # As some pipelines deliver it.
+                image = cv2.cvtColor(
+                    image, cv2.COLOR_GRAY2BGR if image.ndim == 2 else cv2.COLOR_BGRA2BGR
+                )
             self._publish(Frame(self.name, index, image, seconds, time.time(), arrived))
         return last_stamp is not None
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.files import MEBIBYTE, first_problem
+from floatpose.runtime.skeleton import COCO17
 
 MAX_LINE_BYTES = 8 * MEBIBYTE
 
@@ -77,6 +78,7 @@ def read_log(path: Path) -> Iterator[FrameRecord]:
 def read_run(paths: Sequence[Path], source: str | None) -> Iterator[FrameRecord]:
     """One source's records from the logs of one run, in whatever order the files are named."""
     chosen, last_frame, others = source, -1, set()
+    names: tuple[str, ...] = ()
     for path in sorted(paths, key=_start) if len(paths) > 1 else paths:
         for record in read_log(path):
             chosen = record.source if chosen is None else chosen
@@ -94,10 +96,22 @@ def read_run(paths: Sequence[Path], source: str | None) -> Iterator[FrameRecord]
                 )
             else:
                 last_frame = record.frame
+                names = _arrange_keypoints(record, names)
                 yield record
     if last_frame < 0:
         only = f" from {source}, only from {', '.join(sorted(others))}" if others else ""
         raise InputError(f"{paths[0]} has no records{only}")
+
+
+def _arrange_keypoints(record: FrameRecord, names: tuple[str, ...]) -> tuple[str, ...]:
+    """Put keypoints in the log's one order, and return it. A JSON tool may have sorted them."""
+    for subject in record.subjects:
+        found = subject.keypoints
+        names = names or (COCO17.names if found.keys() == set(COCO17.names) else tuple(found))
+        if found.keys() != set(names):
+            raise InputError(f"frame {record.frame} has other keypoints than those before it")
+        subject.keypoints = {name: found[name] for name in names}
+    return names
 
 
 def _start(path: Path) -> float:

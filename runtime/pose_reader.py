@@ -75,7 +75,8 @@ class PoseReader:
 
     def upright_crop(self, pose: Pose) -> Crop:
         seen = pose.keypoints[pose.scores >= self.keypoint_threshold]
-        return Crop.around(outline(pose.box, seen), self.size, pose.angle, self.padding)
+        body = np.concatenate([outline(pose.box, seen), seen])  # A detected box may be too tight.
+        return Crop.around(body, self.size, pose.angle, self.padding)
 
     def _pose(self, look: Look, crop_keypoints: Array, scores: Array) -> Pose:
         finite = np.isfinite(crop_keypoints).all(axis=1) & np.isfinite(scores)

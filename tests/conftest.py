@@ -48,13 +48,16 @@ def shared():
 
 @pytest.fixture
 def new_camera():
-    """Makes RTSP cameras that show one creature under a frame counter."""
+    """Makes RTSP cameras that show one creature, and a frame counter if asked."""
     if not all(map(shutil.which, PROGRAMS)):
         pytest.skip(f"needs {' and '.join(PROGRAMS)} on the PATH")
     still, cameras = shapes.picture([shapes.Creature(160, 130)]), []
 
-    def make():
-        cameras.append(RtspCamera(lambda n: with_counter(still.copy(), n), 15, PASSWORD))
+    def make(counted=False):
+        def scene(number):
+            return with_counter(still.copy(), number) if counted else still
+
+        cameras.append(RtspCamera(scene, 15, PASSWORD))
         return cameras[-1]
 
     yield make

@@ -107,9 +107,9 @@ def train_model(folder):
     (folder / "skeleton.json").write_text(json.dumps(SKELETON))
     shared = ["--labels", labels, "--val", val, "--backbone", "tiny", "--device", "cpu"]
     shared += ["--skeleton", folder / "skeleton.json", "--learning-rate", 0.008]
-    pose = ["--size", 64, "--steps", 700, "--out", folder / "pose"]
+    pose = ["--size", 64, "--steps", 1000, "--out", folder / "pose"]
     pose_command.main([*map(str, shared + pose)])
-    detector = ["--size", "128x96", "--steps", 300, "--batch-size", 8, "--out", folder / "detector"]
+    detector = ["--size", "128x96", "--steps", 450, "--batch-size", 8, "--out", folder / "detector"]
     detector_command.main([*map(str, shared + detector)])
     export = [
         "--pose",

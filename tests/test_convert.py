@@ -11,6 +11,7 @@ from support import made_up_result
 
 from floatpose.runtime.convert_command import main
 from floatpose.runtime.log_reader import read_log
+from floatpose.runtime.skeleton import COCO17
 
 # Ids come and go, frames are dropped, and one track spans two HDF5 chunks.
 IDS_IN_FRAME = {0: (), 1: (3,), 2: (3, 8), 5: (8,), 1030: (8,), 1031: ()}
@@ -95,6 +96,13 @@ def test_a_log_saved_on_windows_reads_the_same(log):
     clean = list(read_log(log))
     log.write_text(log.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
     assert list(read_log(log)) == clean
+
+
+def test_a_log_with_sorted_keys_keeps_the_coco_order(tmp_path):
+    record = made_up_result(names=COCO17.names).record()
+    (tmp_path / "log.jsonl").write_text(json.dumps(record, sort_keys=True))
+    (entry,) = json.loads(convert(tmp_path / "log.jsonl", tmp_path / "a.json").read_text())
+    assert entry["keypoints"][:3] == record["subjects"][0]["keypoints"]["nose"]
 
 
 def test_names_stay_text_in_csv(tmp_path):

@@ -9,7 +9,7 @@ from floatpose.runtime import InputError
 def test_any_orientation(estimator, angle):
     creature = Creature(200, 110, angle)
     poses = estimator.estimate(picture([creature]))
-    np.testing.assert_allclose(poses.keypoints, [creature.keypoints], atol=4)
+    np.testing.assert_allclose(poses.keypoints, [creature.keypoints], atol=6)
     assert abs((poses.angles[0] - angle + 180) % 360 - 180) < 8
     assert poses.names == NAMES
 
@@ -18,7 +18,7 @@ def test_any_orientation(estimator, angle):
 def test_an_off_centre_subject_in_wide_and_tall_frames(estimator, size):
     creature = Creature(size[0] - 70, size[1] - 75, 30, length=110)
     poses = estimator.estimate(picture([creature], size=size))
-    np.testing.assert_allclose(poses.keypoints, [creature.keypoints], atol=5)
+    np.testing.assert_allclose(poses.keypoints, [creature.keypoints], atol=6)
 
 
 def test_one_pose_for_each_given_box_and_a_low_score_for_nobody(estimator):

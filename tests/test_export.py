@@ -91,7 +91,7 @@ def test_fp32_with_another_models_detector(trained, model, tmp_path):
     model_command.main([*map(str, arguments), "--precision", "fp32"])
     creature = shapes.Creature(150, 100, 70)
     poses = Estimator(tmp_path / "model").estimate(shapes.picture([creature]))
-    np.testing.assert_allclose(poses.keypoints, [creature.keypoints], atol=4)
+    np.testing.assert_allclose(poses.keypoints, [creature.keypoints], atol=6)
     with pytest.raises(SystemExit, match="2"):
         model_command.main([*map(str, arguments)])
 

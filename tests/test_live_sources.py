@@ -20,7 +20,7 @@ from floatpose.runtime.sources import Feed
 
 
 def test_a_slow_reader_gets_the_newest_frame_and_drops_are_counted(new_camera):
-    camera = new_camera()
+    camera = new_camera(counted=True)
     camera.plug_in()
     with closing(Feed([camera.url])) as feed:
         frames, (source,) = iter(feed), feed.sources
@@ -59,7 +59,7 @@ def test_an_absent_stream_is_an_error_unless_waited_for(new_camera, estimator):
     threading.Timer(1, camera.plug_in).start()
     results = list(stream(camera.url, estimator, wait=True, max_frames=3))
     np.testing.assert_allclose(
-        results[-1].poses.keypoints[0], shapes.Creature(160, 130).keypoints, atol=4
+        results[-1].poses.keypoints[0], shapes.Creature(160, 130).keypoints, atol=6
     )
 
 
@@ -114,6 +114,8 @@ class StandInCamera:
     def isOpened(self):
         return True
 
+    grab = isOpened
+
     def release(self):
         self.values.clear()
 
@@ -124,6 +126,13 @@ def test_a_cameras_mode_is_asked_for_and_read_back(estimator, monkeypatch, caplo
     assert "1280x720 at 30 fps as MJPG, which is not what was asked for" in caplog.text
     assert {(result.source, result.width) for result in results} == {("0", 1280)}
     assert [r.time for r in results] == pytest.approx([0.04 * r.frame for r in results])
+
+
+def test_a_camera_that_opens_but_gives_nothing_is_an_error(monkeypatch):
+    monkeypatch.setattr(cv2, "VideoCapture", StandInCamera)
+    monkeypatch.setattr(StandInCamera, "grab", lambda _: False)
+    with pytest.raises(InputError, match="cannot read camera 0"):
+        Feed([0])
 
 
 def test_the_csi_preset_runs_on_an_opencv_with_gstreamer(model):

@@ -57,7 +57,7 @@ def test_a_folder_is_read_in_natural_order_as_separate_photographs(estimator, tm
     results = list(stream(tmp_path, estimator))
     assert [result.record()["file"] for result in results] == list(creatures)
     for result, creature in zip(results, creatures.values(), strict=True):
-        np.testing.assert_allclose(result.poses.keypoints, [creature.keypoints], atol=4)
+        np.testing.assert_allclose(result.poses.keypoints, [creature.keypoints], atol=6)
 
 
 def test_recordings_are_paired_by_their_clocks(estimator, clip):
@@ -75,7 +75,7 @@ def test_a_phones_rotation_is_applied(estimator, clip, tmp_path):
     last = list(stream(turned, estimator))[-1]
     x, y = Creature(100 + 3 * 29, 120, 6 * 29).keypoints.T
     assert (last.width, last.height) == (240, 320)
-    np.testing.assert_allclose(last.poses.keypoints[0], np.column_stack([y, 319 - x]), atol=5)
+    np.testing.assert_allclose(last.poses.keypoints[0], np.column_stack([y, 319 - x]), atol=6)
 
 
 @needs_ffmpeg

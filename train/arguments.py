@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from floatpose.runtime.cli import Parser, at_least, positive_number, width_x_height
 
@@ -17,7 +18,7 @@ def training_parser(
         prog=command, description=description, epilog="Repeat a command to resume its run."
     )
     add = parser.add_argument
-    files = {"nargs": "+", "action": "extend", "type": Path, "metavar": "FILE"}
+    files: dict[str, Any] = {"nargs": "+", "action": "extend", "type": Path, "metavar": "FILE"}
     add("--labels", required=True, help="COCO-keypoints JSON to train on", **files)
     add("--val", default=[], help="COCO-keypoints JSON to validate on", **files)
     add("--out", required=True, type=Path, metavar="RUN", help="the run folder")

@@ -1,5 +1,6 @@
 """Feature extractors by name. Each maps normalised RGB to a list of maps, finest first."""
 
+import logging
 from itertools import pairwise
 from typing import Any
 
@@ -125,6 +126,7 @@ def build_backbone(spec: BackboneSpec, size: Size, pretrained: bool) -> Backbone
 
 
 def _create(name: str, pretrained: bool, **options: Any) -> Any:
+    logging.getLogger("timm").setLevel(logging.ERROR)  # It warns of the classifier that we drop.
     try:
         return timm.create_model(name, pretrained=pretrained, **options)
     except (OSError, RuntimeError) as error:

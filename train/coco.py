@@ -23,7 +23,7 @@ class _Entry(BaseModel):
 
 class _Category(_Entry):
     id: str
-    name: str = ""
+    name: str | None = None
     keypoints: list[str] = Field([], max_length=MAX_KEYPOINTS)
     skeleton: list[tuple[int, int]] = []
 

@@ -24,7 +24,7 @@ def grid_cells(size: Size) -> tuple[Array, Array]:
 
 def cells_within(box: Array, size: Size) -> Array:
     centres, _ = grid_cells(size)
-    return ((centres >= box[:2]) & (centres <= box[2:])).all(axis=1)
+    return np.asarray(((centres >= box[:2]) & (centres <= box[2:])).all(axis=1))
 
 
 def assign_cells(boxes: Array, size: Size) -> tuple[Array, Array]:

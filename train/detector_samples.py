@@ -52,7 +52,7 @@ class DetectorSamples:
         ceilings = np.ones(len(grid_cells(self._size)[0]), np.float32)
         boxes = []
         for panel in _panels(self._size, random):
-            file = self._files[random.integers(len(self._files))]
+            file = self._files[int(random.integers(len(self._files)))]
             labelled_image = file.images[random.integers(len(file.images))]
             boxes += self._fill_panel(canvas, ceilings, panel, labelled_image, random)
         targets, weights = assign_cells(np.array(boxes).reshape(-1, 4), self._size)

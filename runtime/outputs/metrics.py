@@ -1,6 +1,6 @@
 """The monitor's figures in Prometheus's text format."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -8,33 +8,32 @@ from prometheus_client.registry import Collector
 
 from floatpose.runtime.outputs.monitor import Report
 
+FIGURES: dict[str, tuple[str, Callable[[Report], float | None]]] = {
+    "source_up": ("1 while frames arrive and are processed", lambda r: float(r.state == "live")),
+    "fps": ("Frames processed a second, lately", lambda r: r.fps),
+    "latency_seconds": (
+        "Median time from a frame's arrival to its result, lately",
+        lambda r: r.latency_ms and r.latency_ms / 1000,
+    ),
+    "subjects": ("Subjects in the latest frame", lambda r: len(r.ids)),
+    "frames_total": ("Frames processed", lambda r: r.processed),
+    "dropped_frames_total": ("Frames replaced by a newer one unprocessed", lambda r: r.dropped),
+    "reconnects_total": ("Times that the source came back", lambda r: r.reconnects),
+}
+
 
 class _Reports(Collector):
     def __init__(self, reports: Sequence[Report]) -> None:
         self._reports = reports
 
     def collect(self) -> Iterator[Metric]:
-        for report in self._reports[:1]:
-            for name, (text, _) in _figures(report).items():
-                kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-                family = kind(f"floatpose_{name}", text, labels=["source"])
-                for each in self._reports:
-                    if (value := _figures(each)[name][1]) is not None:
-                        family.add_metric([each.source], value)
-                yield family
-
-
-def _figures(report: Report) -> dict[str, tuple[str, float | None]]:
-    latency = None if report.latency_ms is None else report.latency_ms / 1000
-    return {
-        "source_up": ("1 while frames arrive and are processed", float(report.state == "live")),
-        "fps": ("Frames processed a second, lately", report.fps),
-        "latency_seconds": ("Median time from a frame's arrival to its result, lately", latency),
-        "subjects": ("Subjects in the latest frame", len(report.ids)),
-        "frames_total": ("Frames processed", report.processed),
-        "dropped_frames_total": ("Frames replaced by a newer one unprocessed", report.dropped),
-        "reconnects_total": ("Times that the source came back", report.reconnects),
-    }
+        for name, (text, figure) in FIGURES.items():
+            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            family = kind(f"floatpose_{name}", text, labels=["source"])
+            for report in self._reports:
+                if (value := figure(report)) is not None:
+                    family.add_metric([report.source], value)
+            yield family
 
 
 def metrics_text(reports: Sequence[Report]) -> bytes:

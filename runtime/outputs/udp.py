@@ -21,7 +21,8 @@ class UdpOutput:
         except (OSError, UnicodeError) as error:
             raise InputError(f"cannot find the UDP receiver {host}: {error}") from None
         # IPv4 first: a receiver on "localhost" seldom listens on IPv6, and UDP would not tell.
-        family, *_, self._address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        found.sort(key=lambda entry: entry[0] != socket.AF_INET)
+        family, *_, self._address = found[0]
         self._socket = socket.socket(family, socket.SOCK_DGRAM)
         self._socket.setblocking(False)
         self._has_warned = False

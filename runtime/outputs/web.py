@@ -16,7 +16,8 @@ from urllib.parse import parse_qs, quote
 
 import cv2
 from prometheus_client import CONTENT_TYPE_LATEST
-from waitress import create_server, wasyncore
+from waitress import wasyncore
+from waitress.server import create_server
 
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.outputs.metrics import metrics_text
