@@ -12,6 +12,8 @@ from floatpose.runtime.frames import Frame, SourceStatus
 from floatpose.runtime.recordings import USUAL_FPS, fps_of
 
 STALL_SECONDS = 2.5
+# Nothing decodes until a keyframe, and some cameras send one only this often.
+KEYFRAME_SECONDS = 30.0
 FIRST_RETRY_SECONDS = 0.25
 LONGEST_RETRY_SECONDS = 1.0
 # A source's clock that jumps by more than this, beyond the time that really passed, was reset.
@@ -99,10 +101,15 @@ class LiveSource:
     def _read_until_failure(self, capture: cv2.VideoCapture) -> bool:
         """Whether any frame came."""
         has_clock, last_stamp = self._has_clock(capture), None
-        self.fps = fps_of(capture)
+        self.fps, began = fps_of(capture), time.monotonic()
         while not self._closing.is_set():
+            asked = time.monotonic()
             found, image = capture.read()
             if not found:
+                now = time.monotonic()
+                has_timed_out = now - asked > STALL_SECONDS / 2
+                if last_stamp is None and has_timed_out and now - began < KEYFRAME_SECONDS:
+                    continue
                 break
             arrived, stamp = time.monotonic(), capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             index, seconds = 0, 0.0
