@@ -14,7 +14,7 @@ from floatpose.runtime.errors import InputError
 from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.outputs.json_lines import encoded
 from floatpose.runtime.pipeline import Pipeline
-from floatpose.runtime.sources import Feed
+from floatpose.runtime.sources.feed import Feed
 
 STAGES = ("source", "detector", "pose", "crops and tracks", "JSON")
 

@@ -8,9 +8,9 @@ from floatpose.benchmarks.fps import measure_speed
 from floatpose.benchmarks.memory import peak_megabytes
 from floatpose.benchmarks.report import benchmark_parser, publish
 from floatpose.runtime.cli import at_least, one_line_errors
-from floatpose.runtime.demo import open_demo
 from floatpose.runtime.estimator import Estimator
-from floatpose.runtime.sources import Feed
+from floatpose.runtime.sources.demo import open_demo
+from floatpose.runtime.sources.feed import Feed
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -16,7 +16,7 @@ from floatpose.runtime.cli import one_line_errors, positive_number
 from floatpose.runtime.errors import FloatposeError
 from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.pipeline import Pipeline
-from floatpose.runtime.sources import Feed
+from floatpose.runtime.sources.feed import Feed
 
 FPS = 30.0
 # Connecting leaves a backlog, which is not the steady state.

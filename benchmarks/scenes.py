@@ -5,8 +5,8 @@ import numpy as np
 
 from floatpose.runtime.arrays import Image
 from floatpose.runtime.crop import OUTSIDE
-from floatpose.runtime.demo import PHOTOGRAPH, SIZE, tumbling_view
 from floatpose.runtime.images import read_image
+from floatpose.runtime.sources.demo import PHOTOGRAPH, SIZE, tumbling_view
 
 COUNTER_BITS = 20
 COUNTER_CELL = 16

@@ -8,15 +8,15 @@ from contextlib import closing
 from itertools import islice
 
 from floatpose.runtime.arrays import Size
-from floatpose.runtime.captures import CameraMode
 from floatpose.runtime.detector import MAX_BOXES
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.estimator import Estimator
-from floatpose.runtime.frames import Frame
 from floatpose.runtime.poses import Poses
 from floatpose.runtime.result import Result
-from floatpose.runtime.sources import Address, Feed
-from floatpose.runtime.tracker import DEFAULT_MAX_SUBJECTS, Tracker
+from floatpose.runtime.sources.captures import CameraMode
+from floatpose.runtime.sources.feed import Address, Feed
+from floatpose.runtime.sources.frames import Frame
+from floatpose.runtime.tracking.tracker import DEFAULT_MAX_SUBJECTS, Tracker
 
 
 class Pipeline:

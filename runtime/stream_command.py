@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from itertools import islice
 
-from floatpose.runtime.captures import CameraMode
 from floatpose.runtime.cli import one_line_errors, say
-from floatpose.runtime.demo import open_demo
 from floatpose.runtime.estimator import Estimator
-from floatpose.runtime.live import LiveSource
 from floatpose.runtime.outputs.painter import Painter
 from floatpose.runtime.outputs.targets import OutputOptions, Outputs
 from floatpose.runtime.pipeline import Pipeline
-from floatpose.runtime.sources import Feed
+from floatpose.runtime.sources.captures import CameraMode
+from floatpose.runtime.sources.demo import open_demo
+from floatpose.runtime.sources.feed import Feed
+from floatpose.runtime.sources.live import LiveSource
 from floatpose.runtime.stream_settings import StreamSettings, parse_settings
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)

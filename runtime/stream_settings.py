@@ -14,7 +14,7 @@ from floatpose.runtime.detector import MAX_BOXES
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.files import Value, read_limited, validated
 from floatpose.runtime.outputs.targets import TARGETS
-from floatpose.runtime.tracker import DEFAULT_MAX_SUBJECTS
+from floatpose.runtime.tracking.tracker import DEFAULT_MAX_SUBJECTS
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -12,7 +12,7 @@ from floatpose.benchmarks.fps import measure_speed
 from floatpose.benchmarks.scenes import read_counter, with_counter
 from floatpose.runtime import Estimator
 from floatpose.runtime.poses import Pose
-from floatpose.runtime.sources import Feed
+from floatpose.runtime.sources.feed import Feed
 from floatpose.train.coco import read_coco
 from floatpose.train.scoring import score_poses
 

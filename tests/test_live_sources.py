@@ -15,8 +15,8 @@ from support import eventually, records, serving
 
 from floatpose.benchmarks.scenes import read_counter
 from floatpose.runtime import InputError, stream
-from floatpose.runtime.captures import CameraMode, csi_pipeline
-from floatpose.runtime.sources import Feed
+from floatpose.runtime.sources.captures import CameraMode, csi_pipeline
+from floatpose.runtime.sources.feed import Feed
 
 
 def test_a_slow_reader_gets_the_newest_frame_and_drops_are_counted(new_camera):

@@ -5,8 +5,8 @@ import numpy as np
 from support import records, succeed
 
 from floatpose.runtime import Estimator, stream
-from floatpose.runtime.demo import PHOTOGRAPH, tumbling_view
 from floatpose.runtime.model_folder import SHIPPED_MODELS
+from floatpose.runtime.sources.demo import PHOTOGRAPH, tumbling_view
 
 # Where the photograph shows them, in the model's order: nose, left eye and right eye.
 FACE = np.array([[224, 124], [246, 103], [203, 101]])

@@ -15,8 +15,8 @@ from support import serving
 from floatpose.export.model_command import main as export_model
 from floatpose.runtime import Estimator, FloatposeError, downloads
 from floatpose.runtime.convert_command import main as runtime_convert
-from floatpose.runtime.demo import PHOTOGRAPH
 from floatpose.runtime.foreign import decode_heatmaps
+from floatpose.runtime.sources.demo import PHOTOGRAPH
 from floatpose.runtime.stream_command import main as runtime_stream
 
 DOT, BOX = np.array([230, 90]), [150, 40, 300, 200]

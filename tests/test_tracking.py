@@ -5,9 +5,9 @@ import pytest
 from shapes import BLUE, FPS, Creature, picture
 
 from floatpose.runtime import Estimator
-from floatpose.runtime.frames import Frame
 from floatpose.runtime.pipeline import Pipeline
-from floatpose.runtime.smoothing import OneEuro
+from floatpose.runtime.sources.frames import Frame
+from floatpose.runtime.tracking.smoothing import OneEuro
 
 
 def frame(number, creatures, source="cam"):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from floatpose.runtime.result import Result
-from floatpose.runtime.sources import Source
+from floatpose.runtime.sources.feed import Source
 
 WINDOW_SECONDS = 3.0
 WINDOW_FRAMES = 256

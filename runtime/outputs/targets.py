@@ -16,7 +16,7 @@ from floatpose.runtime.outputs.udp import UdpOutput
 from floatpose.runtime.outputs.video import CODEC_OF_SUFFIX, AnnotatedVideo
 from floatpose.runtime.redaction import redacted
 from floatpose.runtime.result import Result
-from floatpose.runtime.sources import Source
+from floatpose.runtime.sources.feed import Source
 
 LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".log")
 TARGETS = "-, FILE.jsonl, FILE.mp4, web, web://HOST:PORT, udp://HOST:PORT or mqtt://HOST/TOPIC"

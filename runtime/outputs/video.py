@@ -13,7 +13,7 @@ from floatpose.runtime.files import MEBIBYTE
 from floatpose.runtime.outputs.numbering import claim_next
 from floatpose.runtime.outputs.painter import Painter
 from floatpose.runtime.result import Result
-from floatpose.runtime.sources import Source
+from floatpose.runtime.sources.feed import Source
 
 CODEC_OF_SUFFIX = {".mp4": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 # OpenCV does not report a failed write, and an MP4 that cannot be finished does not play.

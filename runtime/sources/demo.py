@@ -6,11 +6,11 @@ from pathlib import Path
 
 from floatpose.runtime.arrays import Image
 from floatpose.runtime.crop import Crop, size_of
-from floatpose.runtime.frames import Shot
 from floatpose.runtime.images import read_image
-from floatpose.runtime.recordings import Recording, Shots
+from floatpose.runtime.sources.frames import Shot
+from floatpose.runtime.sources.recordings import Recording, Shots
 
-PHOTOGRAPH = Path(__file__).parent / "assets" / "astronaut.jpg"
+PHOTOGRAPH = Path(__file__).parent.parent / "assets" / "astronaut.jpg"
 SIZE = (640, 480)
 FPS = 30.0
 TUMBLE_SECONDS = 8.0

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from floatpose.runtime.appearance import colour_gap
 from floatpose.runtime.arrays import Array
 from floatpose.runtime.poses import Pose
-from floatpose.runtime.smoothing import OneEuro
+from floatpose.runtime.tracking.appearance import colour_gap
+from floatpose.runtime.tracking.smoothing import OneEuro
 
 # Slow enough that the few frames in which two bodies merge do not rewrite either's past.
 VELOCITY_SECONDS = 0.4

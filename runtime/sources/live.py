@@ -8,8 +8,8 @@ from collections.abc import Callable
 import cv2
 
 from floatpose.runtime.errors import InputError
-from floatpose.runtime.frames import Frame, SourceStatus
-from floatpose.runtime.recordings import USUAL_FPS, fps_of
+from floatpose.runtime.sources.frames import Frame, SourceStatus
+from floatpose.runtime.sources.recordings import USUAL_FPS, fps_of
 
 STALL_SECONDS = 2.5
 # Nothing decodes until a keyframe, and some cameras send one only this often.

@@ -11,7 +11,9 @@ from pathlib import Path
 
 import cv2
 
-from floatpose.runtime.captures import (
+from floatpose.runtime.errors import InputError
+from floatpose.runtime.redaction import redacted
+from floatpose.runtime.sources.captures import (
     CameraMode,
     connect_camera,
     connect_pipeline,
@@ -19,11 +21,14 @@ from floatpose.runtime.captures import (
     csi_pipeline,
     require_gstreamer,
 )
-from floatpose.runtime.errors import InputError
-from floatpose.runtime.frames import Frame
-from floatpose.runtime.live import Connect, LiveSource
-from floatpose.runtime.recordings import Recording, codec_of, open_recording, video_recording
-from floatpose.runtime.redaction import redacted
+from floatpose.runtime.sources.frames import Frame
+from floatpose.runtime.sources.live import Connect, LiveSource
+from floatpose.runtime.sources.recordings import (
+    Recording,
+    codec_of,
+    open_recording,
+    video_recording,
+)
 
 MAX_SOURCES = 32
 STREAM_SCHEMES = ("rtsp", "rtsps", "rtmp", "http", "https")

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from floatpose.runtime.appearance import colours
 from floatpose.runtime.arrays import Array, Image
 from floatpose.runtime.boxes import bounds, box_around, clipped, overlaps
 from floatpose.runtime.crop import size_of
 from floatpose.runtime.estimator import Estimator
-from floatpose.runtime.frames import Frame
 from floatpose.runtime.pose_reader import Look
 from floatpose.runtime.poses import OUTSHONE_SHARE, Pose, entangled_with, is_outshone, same_body
-from floatpose.runtime.track import Sighting, Track
+from floatpose.runtime.sources.frames import Frame
+from floatpose.runtime.tracking.appearance import colours
+from floatpose.runtime.tracking.track import Sighting, Track
 
 DEFAULT_MAX_SUBJECTS = 16
 DETECT_SECONDS = 0.3

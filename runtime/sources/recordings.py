@@ -9,8 +9,8 @@ from pathlib import Path
 import cv2
 
 from floatpose.runtime.errors import InputError
-from floatpose.runtime.frames import Frame, Shot, SourceStatus
 from floatpose.runtime.images import IMAGE_SUFFIXES, read_image
+from floatpose.runtime.sources.frames import Frame, Shot, SourceStatus
 
 USUAL_FPS = 30.0
 MAX_FPS = 1000.0

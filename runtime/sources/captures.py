@@ -11,7 +11,7 @@ import cv2
 
 from floatpose.runtime.arrays import Size
 from floatpose.runtime.errors import InputError
-from floatpose.runtime.recordings import codec_of
+from floatpose.runtime.sources.recordings import codec_of
 
 OPEN_TIMEOUT_MS = 10_000
 READ_TIMEOUT_MS = 2_500

@@ -1,0 +1,1 @@
+"""Subjects from frame to frame."""
