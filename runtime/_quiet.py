@@ -9,3 +9,8 @@ os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 # Otherwise OpenCV opens one stream at a time, and a dead camera holds up the rest.
 os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")
+
+import cv2
+
+if os.environ["OPENCV_LOG_LEVEL"] == "SILENT":  # Too late, if the program imported OpenCV first.
+    (getattr(cv2, "setLogLevel", None) or cv2.utils.logging.setLogLevel)(0)  # OpenCV 4, or 5.

@@ -17,7 +17,7 @@ SAME_SUBJECT_IOU = 0.5
 class Detector:
     graph: Graph
     size: Size
-    threshold: float = 0.3
+    threshold: float = 0.4
     centred: bool = True
     """Whether the network expects the frame in the middle of its input, or at the top left."""
 

@@ -53,7 +53,7 @@ class PoseSpec(GraphSpec):
 
 
 class Thresholds(Value):
-    detection: Share = 0.3
+    detection: Share = 0.4
     """A box that scores less is not looked at."""
     subject: Share = 0.5
     """A detected box holds a subject only if its pose scores this much."""

@@ -85,6 +85,44 @@ def test_an_id_outlasts_a_brief_occlusion_only(estimator, hidden_frames, last_id
     assert results[-1].ids == (last_id,)
 
 
+def doubting(model, factor):
+    """An estimator whose detector's scores are scaled by `factor[0]`."""
+    estimator = Estimator(model, threads=1)
+    real = estimator.detector.graph
+
+    def graph(inputs):
+        outputs = real(inputs)
+        return outputs | {"scores": outputs["scores"] * factor[0]}
+
+    estimator.detector = replace(estimator.detector, graph=graph)
+    return estimator
+
+
+def test_a_subject_that_the_detector_doubts_is_found_by_its_pose(model):
+    estimator, creature = doubting(model, [0.35]), Creature(160, 120)
+    assert not len(estimator.detect(picture([creature])))
+    assert id_of(creature, track(estimator, [[creature]] * 30)[-1]) == 1
+
+
+def test_a_middling_pose_that_the_detector_never_sees_is_a_ghost(model):
+    factor = [1.0]
+    estimator = doubting(model, factor)
+    real = estimator.reader.graph
+
+    def middling(inputs):
+        outputs = real(inputs)
+        return outputs | {"scores": np.minimum(outputs["scores"], 0.55)}
+
+    estimator.reader = replace(estimator.reader, graph=middling)
+    pipeline = Pipeline(estimator, max_subjects=1)
+    ids = []
+    for number in range(90):
+        factor[0] = float(number < 40)
+        ids.append(pipeline.process([frame(number, [Creature(160, 120)])])[0].ids)
+    assert set(ids[:60]) == {(1,)}
+    assert set(ids[80:]) == {()}
+
+
 def test_two_boxes_on_one_body_give_one_subject(estimator):
     creature = Creature(160, 120)
     boxes = creature.box + np.array([[0, 0, 0, 0], [-25, -10, 15, 20]])

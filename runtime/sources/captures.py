@@ -57,7 +57,6 @@ def connect_camera(device: str, mode: CameraMode) -> cv2.VideoCapture:
 
 
 def connect_stream(url: str, name: str) -> cv2.VideoCapture:
-    _silence_opencv()
     options = [
         *(cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, OPEN_TIMEOUT_MS),
         *(cv2.CAP_PROP_READ_TIMEOUT_MSEC, READ_TIMEOUT_MS),
@@ -74,7 +73,6 @@ def connect_stream(url: str, name: str) -> cv2.VideoCapture:
 
 
 def connect_pipeline(pipeline: str, name: str) -> cv2.VideoCapture:
-    _silence_opencv()
     if "appsink" not in pipeline:
         pipeline = f"{pipeline} ! {NEWEST_FRAME_SINK}"
     capture = cv2.VideoCapture(pipeline, cv2.CAP_GSTREAMER)
@@ -99,12 +97,6 @@ def csi_pipeline(sensor: int, mode: CameraMode) -> str:
         f"height={height}, format=NV12, framerate={round(mode.fps or 30)}/1 ! "
         f"nvvidconv ! video/x-raw, format=BGRx ! {NEWEST_FRAME_SINK}"
     )
-
-
-def _silence_opencv() -> None:
-    """Its warnings quote addresses. The environment is too late if the program used it first."""
-    set_level = getattr(cv2, "setLogLevel", None) or cv2.utils.logging.setLogLevel  # 4, or 5.
-    set_level(0)
 
 
 def _why_no_camera(device: str) -> str:

@@ -30,8 +30,8 @@ class Track:
     pose: Pose
     colours: Array
     seen_at: float
-    detected_at: float
-    """When the detector last agreed that there is a subject here."""
+    vouched_at: float
+    """When the detector last agreed that there is a subject here, or its pose was last sure."""
     usual_score: float
     is_lost: bool = False
     detection: Array | None = None

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from floatpose.runtime.arrays import Array, Image
-from floatpose.runtime.boxes import bounds, box_around, clipped, overlaps
+from floatpose.runtime.boxes import areas, bounds, box_around, clipped, intersections, overlaps
 from floatpose.runtime.crop import size_of
 from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.pose_reader import Look
@@ -26,9 +26,14 @@ LOST_SECONDS = 2.0
 GAP_SECONDS = 10.0
 # A followed subject may score this share of what a new one must, so that it does not flicker.
 KEEP_SHARE = 0.75
-# A track that the detector has not seen for this long is a ghost, unless its pose is sure.
+# A track with neither a detection nor a sure pose for this long is a ghost.
 GHOST_SECONDS = 1.0
-SURE_SCORE = 0.8
+SURE_SCORE = 0.68
+# Boxes from this share of the detection threshold are faint: the best few get a glance in turn.
+FAINT_SHARE = 0.25
+GLANCE_CHOICES = 3
+# Of the frame. Anything smaller is a few blurred pixels to either network.
+GLANCE_LENGTH_SHARE = 0.06
 DOUBT_SECONDS = 0.55
 DETECTED_IOU = 0.3
 MAX_SURPRISE = 1.3
@@ -42,7 +47,11 @@ class Tracker:
         self._thresholds = estimator.thresholds
         self._tracks: list[Track] = []
         self._next_id = 1
-        self._detected_at = -math.inf
+        self._detector = replace(
+            estimator.require_detector(), threshold=FAINT_SHARE * self._thresholds.detection
+        )
+        self._detected_at = self._glanced_at = -math.inf
+        self._glances = 0
         self._doubts_began: float | None = None
 
     def looks(self, frame: Frame) -> list[Look]:
@@ -96,19 +105,24 @@ class Tracker:
             if not any(same_body(pose, other, self._thresholds.keypoint) for other in taken):
                 taken.append(pose)
                 track.advance(sighting, frame.time, bool(entangled_with(pose, rivals)))
+                if pose.score >= SURE_SCORE:
+                    track.vouched_at = frame.time
 
     def _detect(self, frame: Frame) -> None:
         self._detected_at = frame.time
-        boxes = self._unexplained(self._estimator.detect(frame.image), frame.time)
+        boxes, scores = self._detector.detect(frame.image)
+        is_faint = scores < self._thresholds.detection
+        clear = self._unexplained(boxes[~is_faint], frame.time)
         for track in self._followed():
-            if frame.time - track.detected_at > GHOST_SECONDS and track.pose.score < SURE_SCORE:
+            if frame.time - track.vouched_at > GHOST_SECONDS:
                 track.is_lost = True
 
         room = self._max_subjects - len(self._followed())
         if room > 0:
             known = [track.pose for track in self._followed()]
-            found = self._estimator.subjects_in(frame.image, boxes[: 2 * room], known)[:room]
-            self._admit([self._sighting(frame.image, pose) for pose in found], frame.time)
+            found = self._estimator.subjects_in(frame.image, clear[: 2 * room], known)
+            found += self._glance(frame, boxes[is_faint], known + found)
+            self._admit([self._sighting(frame.image, pose) for pose in found[:room]], frame.time)
 
     def _unexplained(self, boxes: Array, seconds: float) -> Array:
         """Give each followed track its detection, and return the boxes that are left."""
@@ -116,9 +130,25 @@ class Tracker:
         misfit = 1 - overlaps(np.array([t.pose.box for t in tracks]).reshape(-1, 4), boxes)
         is_left = np.ones(len(boxes), bool)
         for row, column in cheapest_pairs(misfit, 1 - DETECTED_IOU):
-            tracks[row].detected_at, tracks[row].detection = seconds, boxes[column]
+            tracks[row].vouched_at, tracks[row].detection = seconds, boxes[column]
             is_left[column] = False
         return boxes[is_left]
+
+    def _glance(self, frame: Frame, faint: Array, known: list[Pose]) -> list[Pose]:
+        """Show the pose network, the better judge, one of the boxes that the detector doubts."""
+        if frame.is_still or frame.time - self._glanced_at < DETECT_SECONDS - 1e-6:
+            return []
+        taken = np.array([pose.box for pose in known]).reshape(-1, 4)
+        smaller = np.minimum(areas(faint)[:, None], areas(taken))
+        is_apart = (intersections(faint, taken) <= 0.1 * smaller).all(axis=1)
+        lengths = (faint[:, 2:] - faint[:, :2]).max(axis=1) / max(size_of(frame.image))
+        apart = faint[is_apart & (lengths >= GLANCE_LENGTH_SHARE)][:GLANCE_CHOICES]
+        if not len(apart):
+            return []
+        self._glanced_at, self._glances = frame.time, self._glances + 1
+        box = apart[(self._glances - 1) % len(apart)]
+        poses = self._estimator.subjects_in(frame.image, box[None], known)
+        return [pose for pose in poses if pose.score >= SURE_SCORE]
 
     def _admit(self, sightings: list[Sighting], seconds: float) -> None:
         lost = [track for track in self._tracks if track.is_lost]
@@ -137,7 +167,7 @@ class Tracker:
                     continue
             if track := returning.get(index):
                 track.advance(sighting, seconds, bool(entangled_with(pose, rivals)))
-                track.detected_at = seconds
+                track.vouched_at = seconds
             else:
                 self._tracks.append(
                     Track(self._next_id, pose, sighting.colours, seconds, seconds, pose.score)
