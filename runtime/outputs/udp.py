@@ -22,7 +22,7 @@ class UdpOutput:
             raise InputError(f"cannot find the UDP receiver {host}: {error}") from None
         # IPv4 first: a receiver on "localhost" seldom listens on IPv6, and UDP would not tell.
         found.sort(key=lambda entry: entry[0] != socket.AF_INET)
-        family, *_, self._address = found[0]
+        family, self._address = found[0][0], found[0][4]
         self._socket = socket.socket(family, socket.SOCK_DGRAM)
         self._socket.setblocking(False)
         self._has_warned = False
