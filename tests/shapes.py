@@ -100,9 +100,12 @@ def write_video(path, scenes):
 
 def train_model(folder):
     """Leaves runs in `folder`/pose and detector, and their export in `folder`/model."""
+    import torch
+
     from floatpose.export import model_command
     from floatpose.train import detector_command, pose_command
 
+    torch.set_num_threads(1)  # As quick at this size, and the same weights whatever the cores.
     labels, val = write_labels(folder, "train", 300), write_labels(folder, "val", 60, seed=1000)
     (folder / "skeleton.json").write_text(json.dumps(SKELETON))
     shared = ["--labels", labels, "--val", val, "--backbone", "tiny", "--device", "cpu"]

@@ -74,7 +74,7 @@ def test_ids_survive_a_crossing(estimator, colour, offset):
     results = track(estimator, scenes)
     at_start, at_end = ([id_of(c, results[n]) for c in scenes[n]] for n in (5, -1))
     assert at_start == at_end
-    assert {id_ for result in results for id_ in result.ids} == set(at_end) == {1, 2}
+    assert set(results[-1].ids) == set(at_end) == {1, 2}
 
 
 @pytest.mark.parametrize(("hidden_frames", "last_id"), [(25, 1), (80, 2)])

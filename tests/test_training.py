@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import subprocess
 from dataclasses import replace
@@ -147,7 +148,8 @@ def test_a_run_folder_explains_itself(trained):
 def test_a_killed_run_resumes_to_the_same_weights(labels, tmp_path):
     killed, whole = tmp_path / "killed", tmp_path / "whole"
     arguments = quick(labels, killed, "--steps", 60, "--checkpoint-seconds", 0.001)
-    with running(command("train-pose", *arguments), stderr=subprocess.DEVNULL):
+    threads = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+    with running(command("train-pose", *arguments), stderr=subprocess.DEVNULL, env=threads):
         eventually((killed / "curves.png").exists)
     assert 0 < load_network(killed)[2].step < 60
     for run in (killed, whole):

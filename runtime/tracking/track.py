@@ -13,7 +13,9 @@ from floatpose.runtime.tracking.smoothing import OneEuro
 # Slow enough that the few frames in which two bodies merge do not rewrite either's past.
 VELOCITY_SECONDS = 0.4
 COLOUR_SECONDS = 2.0
-ENTANGLED_WEIGHT = 0.15
+SAGGING_SHARE = 0.88
+# How much a pose counts towards motion and colours when it may be partly of something else.
+DOUBTFUL_WEIGHT = 0.15
 # Having no colour in common counts as much as being this many body lengths away.
 COLOUR_WEIGHT = 2.0
 
@@ -40,6 +42,14 @@ class Track:
     _sightings: int = 1
     _filter: OneEuro | None = None
 
+    @property
+    def is_weak(self) -> bool:
+        """Whether its pose is clearly worse than usual, as when its crop slips off the body."""
+        return self.sags(self.pose)
+
+    def sags(self, pose: Pose) -> bool:
+        return pose.score < SAGGING_SHARE * self.usual_score
+
     def expected(self, seconds: float) -> Pose:
         """The last pose, moved on to where it should be by now."""
         shift = self.velocity * (seconds - self.seen_at)
@@ -59,20 +69,22 @@ class Track:
 
     def advance(self, sighting: Sighting, seconds: float, is_entangled: bool = False) -> None:
         step = max(seconds - self.seen_at, 1e-4)
+        pose = sighting.pose
 
-        def gain(memory_seconds: float) -> float:
+        def gain(memory_seconds: float, is_doubtful: bool) -> float:
             # A young track takes the plain mean of what it has seen.
             usual = max(1 - math.exp(-step / memory_seconds), 1 / self._sightings)
-            return usual * ENTANGLED_WEIGHT if is_entangled else usual
+            return usual * DOUBTFUL_WEIGHT if is_doubtful else usual
 
+        is_doubtful = is_entangled or self.sags(pose)
         # Keypoints that both poses are sure of: a box also moves when a limb comes into view.
-        trust = (sighting.pose.scores * self.pose.scores) ** 2 + 1e-9
-        shift = np.average(sighting.pose.keypoints - self.pose.keypoints, axis=0, weights=trust)
-        self.velocity = self.velocity + gain(VELOCITY_SECONDS) * (shift / step - self.velocity)
+        trust = (pose.scores * self.pose.scores) ** 2 + 1e-9
+        velocity = np.average(pose.keypoints - self.pose.keypoints, axis=0, weights=trust) / step
+        self.velocity = _towards(self.velocity, velocity, gain(VELOCITY_SECONDS, is_doubtful))
         self._sightings += 1
-        self.colours = self.colours + gain(COLOUR_SECONDS) * (sighting.colours - self.colours)
-        self.usual_score += gain(COLOUR_SECONDS) * (sighting.pose.score - self.usual_score)
-        self.pose, self.seen_at, self.is_lost, self.detection = sighting.pose, seconds, False, None
+        self.colours = _towards(self.colours, sighting.colours, gain(COLOUR_SECONDS, is_doubtful))
+        self.usual_score += gain(COLOUR_SECONDS, is_entangled) * (pose.score - self.usual_score)
+        self.pose, self.seen_at, self.is_lost, self.detection = pose, seconds, False, None
 
     def smoothed(self) -> Pose:
         """Call it once for each frame in which the subject was seen."""
@@ -80,3 +92,7 @@ class Track:
         self._filter = self._filter or OneEuro(points, self.seen_at)
         points = self._filter(points, self.seen_at, self.pose.length)
         return replace(self.pose, keypoints=points[:-2], box=points[-2:].ravel())
+
+
+def _towards(old: Array, new: Array, gain: float) -> Array:
+    return old + gain * (new - old)

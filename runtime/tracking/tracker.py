@@ -11,14 +11,14 @@ from floatpose.runtime.boxes import areas, bounds, box_around, clipped, intersec
 from floatpose.runtime.crop import size_of
 from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.pose_reader import Look
-from floatpose.runtime.poses import OUTSHONE_SHARE, Pose, entangled_with, is_outshone, same_body
+from floatpose.runtime.poses import Pose, entangled_with, is_outshone, same_body
 from floatpose.runtime.sources.frames import Frame
 from floatpose.runtime.tracking.appearance import colours
 from floatpose.runtime.tracking.track import Sighting, Track
 
 DEFAULT_MAX_SUBJECTS = 16
 DETECT_SECONDS = 0.3
-# The timer while nobody is in view, or somebody is missing.
+# The timer while nobody is in view, or somebody is missing or weak.
 SEARCH_SECONDS = 0.09
 # A hidden subject keeps its id this long.
 LOST_SECONDS = 2.0
@@ -36,6 +36,7 @@ GLANCE_CHOICES = 3
 GLANCE_LENGTH_SHARE = 0.06
 DOUBT_SECONDS = 0.55
 DETECTED_IOU = 0.3
+ON_TOP_IOU = 0.3
 MAX_SURPRISE = 1.3
 
 
@@ -67,17 +68,19 @@ class Tracker:
 
     def update(self, frame: Frame, poses: Sequence[Pose]) -> list[Track]:
         """The subjects that are in view, oldest first."""
-        followed = self._followed()
-        self._follow(frame, followed, poses)
-        in_view = self._followed()
-        is_searching = not in_view or len(in_view) < len(self._tracks)
-        timer = SEARCH_SECONDS if is_searching else DETECT_SECONDS
-        if len(in_view) < len(followed) or frame.time - self._detected_at >= timer - 1e-6:
+        steady_before = len(self._steady())
+        self._follow(frame, self._followed(), poses)
+        steady = len(self._steady())
+        timer = DETECT_SECONDS if 0 < steady == len(self._tracks) else SEARCH_SECONDS
+        if steady < steady_before or frame.time - self._detected_at >= timer - 1e-6:
             self._detect(frame)
         return self._followed()
 
     def _followed(self) -> list[Track]:
         return [track for track in self._tracks if not track.is_lost]
+
+    def _steady(self) -> list[Track]:
+        return [track for track in self._followed() if not track.is_weak]
 
     def _look(self, track: Track, frame: Frame) -> Look:
         pose = track.expected(min(frame.time, track.seen_at + DETECT_SECONDS))
@@ -100,7 +103,7 @@ class Tracker:
         taken: list[Pose] = []
         for track, sighting in claims:
             pose = sighting.pose
-            if is_outshone(pose, rivals) and pose.score < OUTSHONE_SHARE * track.usual_score:
+            if is_outshone(pose, rivals) and track.sags(pose):
                 continue
             if not any(same_body(pose, other, self._thresholds.keypoint) for other in taken):
                 taken.append(pose)
@@ -119,19 +122,19 @@ class Tracker:
 
         room = self._max_subjects - len(self._followed())
         if room > 0:
-            known = [track.pose for track in self._followed()]
+            known = [track.pose for track in self._steady()]
             found = self._estimator.subjects_in(frame.image, clear[: 2 * room], known)
             found += self._glance(frame, boxes[is_faint], known + found)
             self._admit([self._sighting(frame.image, pose) for pose in found[:room]], frame.time)
 
     def _unexplained(self, boxes: Array, seconds: float) -> Array:
-        """Give each followed track its detection, and return the boxes that are left."""
+        """Give each followed track its detection, and return the boxes that need reading."""
         tracks = self._followed()
         misfit = 1 - overlaps(np.array([t.pose.box for t in tracks]).reshape(-1, 4), boxes)
         is_left = np.ones(len(boxes), bool)
         for row, column in cheapest_pairs(misfit, 1 - DETECTED_IOU):
             tracks[row].vouched_at, tracks[row].detection = seconds, boxes[column]
-            is_left[column] = False
+            is_left[column] = tracks[row].is_weak
         return boxes[is_left]
 
     def _glance(self, frame: Frame, faint: Array, known: list[Pose]) -> list[Pose]:
@@ -151,23 +154,32 @@ class Tracker:
         return [pose for pose in poses if pose.score >= SURE_SCORE]
 
     def _admit(self, sightings: list[Sighting], seconds: float) -> None:
-        lost = [track for track in self._tracks if track.is_lost]
-        rivals = [track.pose for track in self._followed()] + [s.pose for s in sightings]
-        surprises = [[track.surprise(s, seconds) for track in lost] for s in sightings]
-        costs = np.array(surprises).reshape(len(sightings), len(lost))
-        returning = {row: lost[column] for row, column in cheapest_pairs(costs, MAX_SURPRISE)}
-        has_history = bool(self._followed())
+        """Each freshly detected pose brings back a lost track, mends a weak one, or starts one."""
+        wanting = [track for track in self._tracks if track.is_lost or track.is_weak]
+        surprises = [[track.surprise(s, seconds) for track in wanting] for s in sightings]
+        costs = np.array(surprises).reshape(len(sightings), len(wanting))
+        owner_of = {row: wanting[column] for row, column in cheapest_pairs(costs, MAX_SURPRISE)}
+        steady = [track.pose for track in self._steady()]
+        rivals = steady + [sighting.pose for sighting in sightings]
         doubts_began, self._doubts_began = self._doubts_began, None
-        for index, sighting in enumerate(sightings):
+        # Owned poses first, so that newcomers are compared with tracks that are up to date.
+        for index in sorted(range(len(sightings)), key=lambda index: index not in owner_of):
+            sighting, owner = sightings[index], owner_of.get(index)
             pose = sighting.pose
+            if owner and not owner.is_lost:
+                owner.pose = max(owner.pose, pose, key=lambda pose: pose.score)
+                continue
+            in_view = [track.pose for track in self._followed()]
+            if any(same_body(pose, other, self._thresholds.keypoint) for other in in_view):
+                continue
             # A mixture of two passing bodies soon falls apart. Somebody half hidden stays.
-            if is_outshone(pose, rivals):
+            if steady and (is_outshone(pose, rivals) or (not owner and _is_on_top(pose, steady))):
                 self._doubts_began = seconds if doubts_began is None else doubts_began
-                if seconds - self._doubts_began < DOUBT_SECONDS and has_history:
+                if seconds - self._doubts_began < DOUBT_SECONDS:
                     continue
-            if track := returning.get(index):
-                track.advance(sighting, seconds, bool(entangled_with(pose, rivals)))
-                track.vouched_at = seconds
+            if owner:
+                owner.advance(sighting, seconds, bool(entangled_with(pose, rivals)))
+                owner.vouched_at = seconds
             else:
                 self._tracks.append(
                     Track(self._next_id, pose, sighting.colours, seconds, seconds, pose.score)
@@ -184,6 +196,10 @@ class Tracker:
             box = pose.box + np.tile(shift - np.clip(shift, -reach, reach), 2)
         pose = replace(pose, box=clipped(box, size_of(image)))
         return Sighting(pose, colours(image, self._estimator.skeleton, pose.keypoints, seen))
+
+
+def _is_on_top(pose: Pose, others: Sequence[Pose]) -> bool:
+    return overlaps(pose.box[None], np.array([other.box for other in others])).max() > ON_TOP_IOU
 
 
 def cheapest_pairs(costs: Array, limit: float) -> Iterator[tuple[int, int]]:
