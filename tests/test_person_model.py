@@ -8,7 +8,7 @@ from floatpose.runtime import Estimator, stream
 from floatpose.runtime.model_folder import SHIPPED_MODELS
 from floatpose.runtime.sources.demo import PHOTOGRAPH, tumbling_view
 
-# Where the photograph shows them, in the model's order: nose, left eye and right eye.
+# The nose, left eye and right eye in the photograph, model-labelled.
 FACE = np.array([[224, 124], [246, 103], [203, 101]])
 
 
