@@ -43,12 +43,14 @@ def main(argv: Sequence[str] | None = None) -> None:
         bare, _ = _delays_ms(camera, None, arguments.seconds)
         delays, inferences = _delays_ms(camera, Pipeline(estimator), arguments.seconds)
         lags = delays - np.median(bare)
+        # Two inference times, a frame's own and the one before, plus one frame.
+        limits = inferences[1:] + inferences[:-1] + 1000 / FPS
         figures = {
             "delay_without_model_ms": float(np.median(bare)),
             "inference_mean_ms": float(inferences.mean()),
             "lag_p50_ms": float(np.median(lags)),
             "lag_max_ms": float(lags.max()),
-            "two_inferences_and_a_frame_ms": float(2 * inferences.mean() + 1000 / FPS),
+            "worst_percent_of_limit": float(100 * (lags[1:] / limits).max()),
         }
         outages = {
             "unplug": (camera.unplug, camera.plug_in),

@@ -8,10 +8,12 @@ from collections.abc import Callable
 import cv2
 
 from floatpose.runtime.errors import InputError
+from floatpose.runtime.sources.captures import READ_TIMEOUT_MS
 from floatpose.runtime.sources.frames import Frame, SourceStatus
 from floatpose.runtime.sources.recordings import USUAL_FPS, fps_of
 
-STALL_SECONDS = 2.5
+STALL_SECONDS = 2.0
+TIMEOUT_SLACK_SECONDS = 0.3
 # Nothing decodes until a keyframe, and some cameras send one only this often.
 KEYFRAME_SECONDS = 30.0
 FIRST_RETRY_SECONDS = 0.25
@@ -105,13 +107,15 @@ class LiveSource:
         while not self._closing.is_set():
             asked = time.monotonic()
             found, image = capture.read()
-            if not found:
-                now = time.monotonic()
-                has_timed_out = now - asked > STALL_SECONDS / 2
-                if last_stamp is None and has_timed_out and now - began < KEYFRAME_SECONDS:
+            arrived, stamp = time.monotonic(), capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            has_timed_out = 0 <= arrived - asked - READ_TIMEOUT_MS / 1000 < TIMEOUT_SLACK_SECONDS
+            if last_stamp is None and not found and arrived - asked > STALL_SECONDS:
+                if arrived - began < KEYFRAME_SECONDS:
                     continue
                 break
-            arrived, stamp = time.monotonic(), capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            # On a timeout, FFmpeg hands over a frame that it was holding: no sign of life.
+            if not found or (has_timed_out and last_stamp is not None):
+                break
             index, seconds = 0, 0.0
             if before := self._newest:
                 step = arrived - before.arrived
