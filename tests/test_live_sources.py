@@ -25,7 +25,8 @@ def test_a_slow_reader_gets_the_newest_frame_and_drops_are_counted(new_camera):
     with closing(Feed([camera.url])) as feed:
         frames, (source,) = iter(feed), feed.sources
         (first,) = next(frames)
-        eventually(lambda: source.status().dropped >= 30)
+        dropped_before = source.status().dropped
+        eventually(lambda: source.status().dropped >= dropped_before + 35)
         (later,) = next(frames)
     assert later.index - first.index > 30
     assert read_counter(later.image) - read_counter(first.image) > 30
