@@ -43,6 +43,12 @@ def overlaps(first: Array, second: Array) -> Array:
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9)
 
 
+def clear_of(boxes: Array, others: Array) -> Array:
+    """Which `boxes` share at most a tenth of the smaller box with each of `others`."""
+    smaller = np.minimum(areas(boxes)[:, None], areas(others))
+    return np.asarray((intersections(boxes, others) <= 0.1 * smaller).all(axis=1))
+
+
 def outline(box: Array, keypoints: Array) -> Array:
     """Points that stand in for a body's silhouette, so that its box can be turned.
 

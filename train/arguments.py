@@ -3,9 +3,9 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from floatpose.runtime.cli import Parser, at_least, positive_number, width_x_height
+from floatpose.runtime.cli import Parser, at_least, one_line_errors, positive_number, width_x_height
 
 DEFAULT_MINUTES = 60
 
@@ -42,3 +42,13 @@ def training_parser(
     add("--checkpoint-seconds", type=positive_number, default=60, metavar="S", help="default: 60")
     parser.set_defaults(default_backbone=backbones[0])
     return parser
+
+
+def run_training(
+    kind: Literal["pose", "detector"], parser: Parser, argv: Sequence[str] | None
+) -> None:
+    arguments = parser.parse_args(argv)
+    with one_line_errors(parser.prog, extra="train"):
+        from floatpose.train.launch import launch  # Slow to import, and optional.
+
+        launch(kind, arguments)

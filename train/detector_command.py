@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from floatpose.runtime.cli import one_line_errors
-from floatpose.train.arguments import training_parser
+from floatpose.train.arguments import run_training, training_parser
 from floatpose.train.backbone_specs import BACKBONES
 
 
@@ -20,8 +19,4 @@ def main(argv: Sequence[str] | None = None) -> None:
         metavar="NAME|FILE",
         help="accepted so that both trainers take the same arguments; a detector needs none",
     )
-    arguments = parser.parse_args(argv)
-    with one_line_errors(parser.prog, extra="train"):
-        from floatpose.train.launch import launch  # Slow to import, and optional.
-
-        launch("detector", arguments)
+    run_training("detector", parser, argv)

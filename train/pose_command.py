@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from floatpose.runtime.cli import one_line_errors
-from floatpose.train.arguments import training_parser
+from floatpose.train.arguments import run_training, training_parser
 from floatpose.train.backbone_specs import BACKBONES
 
 
@@ -16,8 +15,4 @@ def main(argv: Sequence[str] | None = None) -> None:
         metavar="NAME|FILE",
         help="coco17, or a skeleton's JSON file (default: the label files' own keypoints)",
     )
-    arguments = parser.parse_args(argv)
-    with one_line_errors(parser.prog, extra="train"):
-        from floatpose.train.launch import launch  # Slow to import, and optional.
-
-        launch("pose", arguments)
+    run_training("pose", parser, argv)

@@ -8,12 +8,11 @@ import numpy as np
 
 from floatpose.runtime.arrays import Array, Image, Size
 from floatpose.runtime.boxes import (
-    areas,
     bounds,
     box_around,
+    clear_of,
     clipped,
     corners,
-    intersections,
     outline,
 )
 from floatpose.runtime.crop import BODY_PADDING, Crop, inside, rotation, size_of
@@ -99,8 +98,7 @@ class PoseSamples:
                 angle = random.uniform(-180, 180) if random.random() < 0.4 else 0.0
                 crop = Crop((x, y), scale, angle, self._size)
                 window = bounds(crop.to_frame(corners(np.array([0, 0, *self._size]))))[None]
-                smaller = np.minimum(areas(taken), areas(window))
-                if (intersections(window, taken) <= 0.1 * smaller).all():
+                if clear_of(window, taken)[0]:
                     absent = np.zeros(len(self._skeleton.names), bool)
                     nowhere = np.zeros((len(absent), 2), np.float32)
                     return PoseSample(crop.cut(image), nowhere, absent, ~absent)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from floatpose.runtime.arrays import Array, Image
-from floatpose.runtime.boxes import areas, bounds, box_around, clipped, intersections, overlaps
+from floatpose.runtime.boxes import bounds, box_around, clear_of, clipped, overlaps
 from floatpose.runtime.crop import size_of
 from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.pose_reader import Look
@@ -142,10 +142,8 @@ class Tracker:
         if frame.is_still or frame.time - self._glanced_at < DETECT_SECONDS - 1e-6:
             return []
         taken = np.array([pose.box for pose in known]).reshape(-1, 4)
-        smaller = np.minimum(areas(faint)[:, None], areas(taken))
-        is_apart = (intersections(faint, taken) <= 0.1 * smaller).all(axis=1)
         lengths = (faint[:, 2:] - faint[:, :2]).max(axis=1) / max(size_of(frame.image))
-        apart = faint[is_apart & (lengths >= GLANCE_LENGTH_SHARE)][:GLANCE_CHOICES]
+        apart = faint[clear_of(faint, taken) & (lengths >= GLANCE_LENGTH_SHARE)][:GLANCE_CHOICES]
         if not len(apart):
             return []
         self._glanced_at, self._glances = frame.time, self._glances + 1
