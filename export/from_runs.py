@@ -151,5 +151,6 @@ def _provenance(settings: Settings, progress: Progress) -> dict[str, Any]:
     return settings.model_dump(include=public) | {
         "labels": [short_name(path) for path in settings.labels],
         "init": settings.init.name if settings.init else None,
+        "method": settings.semi.method if settings.semi else "supervised",
         "steps": progress.step,
     }

@@ -36,9 +36,13 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def shipped_models() -> list[str]:
+    return sorted(entry.parent.name for entry in SHIPPED_MODELS.glob(f"*/{MANIFEST_NAME}"))
+
+
 def open_model(model: str | os.PathLike[str]) -> ModelFolder:
     """A bare name means a shipped model if there is one; ./person means a folder."""
-    shipped = sorted(entry.parent.name for entry in SHIPPED_MODELS.glob(f"*/{MANIFEST_NAME}"))
+    shipped = shipped_models()
     path = SHIPPED_MODELS / model if model in shipped else Path(model).expanduser()
     if not path.is_dir():
         raise InputError(f"the model {model} is neither a folder nor one of: {', '.join(shipped)}")

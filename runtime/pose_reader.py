@@ -48,7 +48,7 @@ class PoseReader:
             outputs = self.graph(
                 {"images": np.stack([crop.cut(image) for image, crop, _ in batch])}
             )
-            poses += map(self._pose, batch, outputs["keypoints"], outputs["scores"])
+            poses += map(self.pose_in, batch, outputs["keypoints"], outputs["scores"])
         return poses
 
     def find(self, image: Image, boxes: Array) -> list[Pose]:
@@ -78,7 +78,8 @@ class PoseReader:
         body = np.concatenate([outline(pose.box, seen), seen])  # A detected box may be too tight.
         return Crop.around(body, self.size, pose.angle, self.padding)
 
-    def _pose(self, look: Look, crop_keypoints: Array, scores: Array) -> Pose:
+    def pose_in(self, look: Look, crop_keypoints: Array, scores: Array) -> Pose:
+        """The network's output for `look`, in frame pixels."""
         finite = np.isfinite(crop_keypoints).all(axis=1) & np.isfinite(scores)
         keypoints = look.crop.to_frame(np.where(finite[:, None], crop_keypoints, 0))
         grace = EDGE_GRACE_CROP_PIXELS * look.crop.scale

@@ -44,12 +44,16 @@ def batch(draw, count):
     return [torch.from_numpy(np.stack(field)) for field in fields]
 
 
+def supervised_losses(net, images, keypoints, in_view, covered, _):
+    return pose_losses(net, net.predict(images), keypoints, in_view, covered)
+
+
 def test_augmented_labels_stay_on_their_joints(labels, monkeypatch):
     monkeypatch.setattr(pose_samples, "OCCLUDED_SHARE", 0)
     monkeypatch.setattr(pose_samples, "relit", lambda image, _: image)
     file = read_coco(labels)
     alone = replace(file, images=tuple(i for i in file.images if len(i.subjects) < 2))
-    images, keypoints, in_view, _ = batch(
+    images, keypoints, in_view, *_ = batch(
         pose_samples.PoseSamples([alone], SKELETON, (80, 96)), 200
     )
     whole = in_view.all(dim=1).numpy()
@@ -69,7 +73,7 @@ def test_a_keypoint_that_a_file_lacks_is_left_out_of_the_loss(labels):
     fields = batch(draw, 16)
     fields = [field[fields[2].any(dim=1)] for field in fields]
     net = PoseNet(BACKBONES["tiny"], (64, 64), 2, pretrained=False)
-    sum(pose_losses(net, *fields).values()).backward()
+    sum(supervised_losses(net, *fields).values()).backward()
     for layer in (net.where, net.whether):
         assert layer.weight.grad[0].any()
         assert not layer.weight.grad[1].any()
@@ -96,7 +100,7 @@ def test_both_networks_learn_under_bf16(labels):
     pose = PoseNet(BACKBONES["tiny"], (64, 64), 4, pretrained=False)
     detector = DetectorNet(BACKBONES["tiny"], (64, 64), pretrained=False)
     for net, losses, draw in (
-        (pose, pose_losses, pose_samples.PoseSamples([file], SKELETON, (64, 64))),
+        (pose, supervised_losses, pose_samples.PoseSamples([file], SKELETON, (64, 64))),
         (detector, detector_losses, DetectorSamples([file], (64, 64))),
     ):
         with torch.autocast("cpu", torch.bfloat16):

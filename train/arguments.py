@@ -8,6 +8,7 @@ from typing import Any, Literal
 from floatpose.runtime.cli import Parser, at_least, one_line_errors, positive_number, width_x_height
 
 DEFAULT_MINUTES = 60
+DEFAULT_BATCH_SIZE = 16
 
 
 def training_parser(
@@ -24,7 +25,7 @@ def training_parser(
     add("--out", required=True, type=Path, metavar="RUN", help="the run folder")
     add("--backbone", choices=backbones, help=f"default: {backbones[0]}")
     add("--size", type=width_x_height, metavar="WxH", help="the network's input, in pixels")
-    add("--init", type=Path, metavar="RUN", help="start from this run's network")
+    add("--init", metavar="RUN|MODEL", help="start from a run, a model folder or person")
     add(
         "--pretrained",
         action=argparse.BooleanOptionalAction,
@@ -34,13 +35,13 @@ def training_parser(
     add("--freeze", type=at_least(0), default=0, metavar="N", help="fix the first N stages")
     add("--steps", type=at_least(1), metavar="N", help="stop after N steps")
     add("--minutes", type=positive_number, help=f"default without --steps: {DEFAULT_MINUTES}")
-    add("--batch-size", type=at_least(1), default=16, metavar="N", help="default: 16")
+    add("--batch-size", type=at_least(1), metavar="N", help=f"default: {DEFAULT_BATCH_SIZE}")
     add("--learning-rate", type=positive_number, default=rate, metavar="R", help=f"default: {rate}")
     add("--seed", type=at_least(0), default=0, help="default: 0")
     add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="default: auto")
     add("--workers", type=at_least(0), metavar="N", help="loading processes (default: 0 on a CPU)")
     add("--checkpoint-seconds", type=positive_number, default=60, metavar="S", help="default: 60")
-    parser.set_defaults(default_backbone=backbones[0])
+    parser.set_defaults(default_backbone=backbones[0], preset="default")
     return parser
 
 

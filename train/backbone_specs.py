@@ -20,6 +20,8 @@ class BackboneSpec:
     is_transformer: bool = False
     integer_convolutions: bool = False
     """Whether its convolutions stay accurate when they compute in eight bits."""
+    has_skips: bool = False
+    """Whether the pose head also reads the backbone's finer maps."""
 
 
 BACKBONES = {
@@ -34,6 +36,9 @@ BACKBONES = {
         is_transformer=True,
     ),
     "mobilenetv3": BackboneSpec("mobilenetv3_large_100.ra_in1k", (160, 160), (96, 64, 48), 0.4),
+    "mobilenetv3-skips": BackboneSpec(
+        "mobilenetv3_large_100.ra_in1k", (160, 160), (96, 64, 48), 0.4, has_skips=True
+    ),
     "resnet18": BackboneSpec(
         "resnet18.a1_in1k", (192, 256), (256, 256, 256), 0.5, integer_convolutions=True
     ),

@@ -1,7 +1,7 @@
 """A checkpoint is one safetensors file: tensors and JSON, so loading it runs no code."""
 
 import json
-from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -24,40 +24,74 @@ class Progress(Value):
     """Losses and validation figures, a row for each report."""
 
 
-def save_checkpoint(run: Path, net: nn.Module, optimiser: Optimizer, progress: Progress) -> None:
-    tensors = {f"net/{name}": tensor for name, tensor in net.state_dict().items()}
-    for name, parameter in net.named_parameters():
-        for part, tensor in optimiser.state.get(parameter, {}).items():
-            tensors[f"optimiser/{name}/{part}"] = tensor
-    packed = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-    write_atomically(run / CHECKPOINT_NAME, save(packed, {"progress": progress.model_dump_json()}))
+@dataclass(frozen=True)
+class Checkpoint:
+    tensors: dict[str, Tensor]
+    """Named net/..., helpers/... and optimiser/<parameter>/<moment>."""
+    progress: Progress
+
+    def section(self, prefix: str) -> dict[str, Tensor]:
+        inside = (key for key in self.tensors if key.startswith(f"{prefix}/"))
+        return {key.removeprefix(f"{prefix}/"): self.tensors[key] for key in inside}
+
+    def fill(self, module: nn.Module, section: str, run: Path) -> None:
+        try:
+            module.load_state_dict(self.section(section))
+        except RuntimeError:
+            raise InputError(
+                f"{run / CHECKPOINT_NAME} holds another network than its settings describe"
+            ) from None
 
 
-def load_checkpoint(run: Path, net: nn.Module, optimiser: Optimizer | None = None) -> Progress:
+@dataclass(frozen=True)
+class Learner:
+    """Everything that a step changes."""
+
+    net: nn.Module
+    helpers: nn.Module
+    optimiser: Optimizer
+
+    def checkpoint(self, progress: Progress) -> Checkpoint:
+        tensors = self.net.state_dict(prefix="net/") | self.helpers.state_dict(prefix="helpers/")
+        for name, parameter in self._parameters():
+            for moment, tensor in self.optimiser.state.get(parameter, {}).items():
+                tensors[f"optimiser/{name}/{moment}"] = tensor
+        return Checkpoint({name: t.cpu().contiguous() for name, t in tensors.items()}, progress)
+
+    def restore(self, checkpoint: Checkpoint, run: Path) -> None:
+        checkpoint.fill(self.net, "net", run)
+        checkpoint.fill(self.helpers, "helpers", run)
+        for name, parameter in self._parameters():
+            for moment, tensor in checkpoint.section(f"optimiser/{name}").items():
+                # The fused optimiser needs each moment laid out in memory as its parameter is.
+                like = parameter if tensor.ndim else parameter.new_empty(())
+                self.optimiser.state[parameter][moment] = like.detach().clone().copy_(tensor)
+
+    def _parameters(self) -> list[tuple[str, nn.Parameter]]:
+        return [*self.net.named_parameters(), *self.helpers.named_parameters("helpers")]
+
+
+def write_checkpoint(run: Path, checkpoint: Checkpoint) -> None:
+    metadata = {"progress": checkpoint.progress.model_dump_json()}
+    write_atomically(run / CHECKPOINT_NAME, save(checkpoint.tensors, metadata))
+
+
+def read_checkpoint(run: Path, only: str = "") -> Checkpoint:
+    """`only` is the start of the names of the tensors that are wanted."""
     path = run / CHECKPOINT_NAME
     if not path.is_file():
         raise InputError(f"{run} has no checkpoint yet")
-    weights: dict[str, Tensor] = {}
-    moments: dict[str, dict[str, Tensor]] = defaultdict(dict)
     try:
         with safe_open(path, "pt") as file:
             progress = json.loads((file.metadata() or {})["progress"])
-            for key in file.keys():  # noqa: SIM118 (not a dict)
-                section, name, *part = key.split("/")
-                if section == "net":
-                    weights[name] = file.get_tensor(key)
-                elif optimiser:
-                    moments[name][part[0]] = file.get_tensor(key)
+            names = [name for name in file.keys() if name.startswith(only)]  # noqa: SIM118
+            tensors = {name: file.get_tensor(name) for name in names}
     except (SafetensorError, KeyError, ValueError) as error:
         raise InputError(f"{path} is damaged or not a checkpoint ({error})") from None
-    try:
-        net.load_state_dict(weights)
-    except RuntimeError:
-        raise InputError(f"{path} holds another network than its settings describe") from None
-    if optimiser:
-        for name, parameter in net.named_parameters():
-            for part_name, tensor in moments[name].items():
-                # The fused optimiser needs each moment laid out in memory as its parameter is.
-                like = parameter if tensor.ndim else parameter.new_empty(())
-                optimiser.state[parameter][part_name] = like.detach().clone().copy_(tensor)
-    return validated(Progress, progress, path)
+    return Checkpoint(tensors, validated(Progress, progress, path))
+
+
+def load_weights(run: Path, net: nn.Module) -> Progress:
+    checkpoint = read_checkpoint(run, only="net/")
+    checkpoint.fill(net, "net", run)
+    return checkpoint.progress

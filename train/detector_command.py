@@ -20,3 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         help="accepted so that both trainers take the same arguments; a detector needs none",
     )
     run_training("detector", parser, argv)
+
+
+if __name__ == "__main__":
+    main()

@@ -12,9 +12,9 @@ from floatpose.train.detector_net import DetectorNet
 from floatpose.train.detector_samples import DetectorSamples
 from floatpose.train.device import as_graph
 from floatpose.train.labels import LabelFile, thinned
-from floatpose.train.loop import Task
 from floatpose.train.reports import SHEET_TILES, TILE_SIZE
 from floatpose.train.scoring import score_boxes
+from floatpose.train.task import Measures, Task, stacked
 
 VALIDATION_IMAGES = 128
 # Average precision sweeps the threshold, so it needs the doubtful boxes too.
@@ -37,7 +37,7 @@ def detector_task(net: DetectorNet, labels: Sequence[LabelFile], val: Sequence[L
         net=net,
         backbone=net.backbone,
         draw=DetectorSamples(labels, net.size),
-        losses=partial(detector_losses, net),
+        measure=lambda samples, _: Measures(detector_losses(net, *stacked(samples, net))),
         validate=validate,
         illustrate=partial(_tiles, Detector(graph, net.size), val or labels),
     )

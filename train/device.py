@@ -7,12 +7,19 @@ from torch import nn
 
 from floatpose.runtime.arrays import Array, Graph
 from floatpose.runtime.errors import InputError
+from floatpose.train.processes import number_on_this_machine
 
 
 def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("--device cuda: PyTorch finds no CUDA device")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if name == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    number, count = number_on_this_machine(), torch.cuda.device_count()
+    if number >= count:
+        raise InputError(f"each process needs a GPU of its own, and this machine has {count}")
+    torch.cuda.set_device(number)
+    return torch.device("cuda", number)
 
 
 def has_bf16(device: torch.device) -> bool:
@@ -24,9 +31,9 @@ def has_bf16(device: torch.device) -> bool:
 
 def as_graph(net: nn.Module, output_names: tuple[str, ...]) -> Graph:
     """A PyTorch network as a back end, so that the runtime's own code can evaluate it."""
-    device = next(net.parameters()).device
 
     def run(inputs: Mapping[str, Array]) -> dict[str, Array]:
+        device = next(net.parameters()).device
         net.eval()
         with torch.no_grad():
             outputs = net(torch.from_numpy(inputs["images"]).to(device))

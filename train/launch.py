@@ -1,95 +1,115 @@
 """From parsed arguments to a finished run."""
 
 import argparse
+import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 import torch
 
-from floatpose.runtime.cli import say
-from floatpose.runtime.detector import DETECTOR_SIZE
 from floatpose.runtime.errors import InputError
-from floatpose.runtime.files import validated
-from floatpose.runtime.skeleton import Skeleton
-from floatpose.train.arguments import DEFAULT_MINUTES
-from floatpose.train.backbone_specs import BACKBONES
-from floatpose.train.checkpoint import CHECKPOINT_NAME, load_checkpoint
+from floatpose.train.checkpoint import CHECKPOINT_NAME
+from floatpose.train.choices import chosen_settings, with_paper_budget
 from floatpose.train.coco import read_coco
 from floatpose.train.detector_net import DetectorNet
 from floatpose.train.detector_task import detector_task
 from floatpose.train.device import choose_device, has_bf16
-from floatpose.train.labels import refuse_shared_images
+from floatpose.train.footage.cache import Footage, open_footage
+from floatpose.train.labels import LabelFile, refuse_shared_images
 from floatpose.train.loop import Execution, train
-from floatpose.train.networks import build_network
+from floatpose.train.networks import Network, build_network
+from floatpose.train.origins import open_origin, origin_path
+from floatpose.train.pose_loss import MAP_ERRORS
+from floatpose.train.pose_net import PoseNet
 from floatpose.train.pose_task import pose_task
+from floatpose.train.processes import is_lead, process_count
 from floatpose.train.reports import summary
-from floatpose.train.run_folder import read_settings
-from floatpose.train.settings import Budget, Settings
+from floatpose.train.run_folder import refuse_other_work
+from floatpose.train.semi.task import semi_supervised
+from floatpose.train.settings import Settings
 from floatpose.train.skeletons import choose_skeleton, describe
+from floatpose.train.task import Task
 
 MAX_WORKERS = 8
+CACHE_NAME = "footage-cache"
+
+log = logging.getLogger("floatpose")
 
 
 def launch(kind: Literal["pose", "detector"], arguments: argparse.Namespace) -> None:
-    device = choose_device(arguments.device)
+    if not is_lead():
+        log.setLevel(logging.WARNING)
+    device, run = choose_device(arguments.device), arguments.out
     labels = [read_coco(path) for path in arguments.labels]
     val = [read_coco(path) for path in arguments.val]
     refuse_shared_images(labels, val)
-    parent = read_settings(arguments.init) if arguments.init else None
+    parent = open_origin(origin_path(arguments.init), kind) if arguments.init else None
     skeleton = None
     if kind == "pose":
         inherited = parent.skeleton if parent and not arguments.skeleton else None
         skeleton = inherited or choose_skeleton(arguments.skeleton, labels)
-        say(f"Skeleton: {describe(skeleton)}")
-    settings = _settings(kind, arguments, skeleton, parent)
+        log.info("Skeleton: %s", describe(skeleton))
+    settings = chosen_settings(kind, arguments, skeleton, parent)
+    if is_lead():
+        refuse_other_work(run, settings)  # Before hours of footage are searched in vain.
 
     torch.manual_seed(settings.seed)
-    run: Path = arguments.out
-    is_new = not (run / CHECKPOINT_NAME).exists()
-    net = build_network(settings, pretrained=settings.pretrained and is_new and not parent)
-    if parent and is_new:
-        load_checkpoint(arguments.init, net)
-    if isinstance(net, DetectorNet):
-        task = detector_task(net, labels, val)
-    else:
-        assert skeleton
-        task = pose_task(net, skeleton, labels, val)
+    needs_weights = is_lead() and not (run / CHECKPOINT_NAME).exists()
+    pretrained = settings.pretrained and needs_weights and not parent
+    net = build_network(settings.backbone, settings.size, skeleton, pretrained)
+    if parent and needs_weights:
+        parent.fill(net, labels)
+    task = _supervised(net, settings, labels, val)
+    epoch = sum(len(image.posed_subjects()) for file in labels for image in file.images)
+    if settings.semi:
+        teacher = _frozen_teacher(settings, labels, device)
+        footage = _footage(settings, val, arguments.cache or run.resolve().parent / CACHE_NAME)
+        task, epoch = semi_supervised(task, settings, footage, teacher), len(footage)
+    if settings.preset == "paper" and not (arguments.steps or arguments.minutes):
+        settings = with_paper_budget(settings, epoch)
 
     workers = arguments.workers
     if workers is None:
         workers = 0 if device.type == "cpu" else min(os.cpu_count() or 1, MAX_WORKERS)
-    say(f"Training {settings.backbone} on {device} in {'bf16' if has_bf16(device) else 'FP32'}")
+    log.info(_announcement(settings, device))
     progress = train(task, settings, run, Execution(device, workers, arguments.checkpoint_seconds))
-    print(f"{run}: {summary(progress.history[-1])}")
+    if is_lead():
+        print(f"{run}: {summary(progress.history[-1])}")
 
 
-def _settings(
-    kind: str, arguments: argparse.Namespace, skeleton: Skeleton | None, parent: Settings | None
-) -> Settings:
-    backbone = arguments.backbone or (parent.backbone if parent else arguments.default_backbone)
-    usual_size = BACKBONES[backbone].pose_size if kind == "pose" else DETECTOR_SIZE
-    minutes = arguments.minutes or (None if arguments.steps else DEFAULT_MINUTES)
-    content = {
-        "task": kind,
-        "labels": [path.resolve() for path in arguments.labels],
-        "val": [path.resolve() for path in arguments.val],
-        "skeleton": skeleton,
-        "backbone": backbone,
-        "size": arguments.size or (parent.size if parent else usual_size),
-        "pretrained": arguments.pretrained and BACKBONES[backbone].timm_name is not None,
-        "init": arguments.init.resolve() if parent else None,
-        "freeze": arguments.freeze,
-        "batch_size": arguments.batch_size,
-        "learning_rate": arguments.learning_rate,
-        "seed": arguments.seed,
-        "budget": Budget(steps=arguments.steps, minutes=minutes),
-    }
-    settings = validated(Settings, content, "settings")
-    if parent:
-        # A transformer's position embedding fixes its input size.
-        fixed = ["task", "backbone", "skeleton", *(["size"] if parent.spec.is_transformer else [])]
-        for name in fixed:
-            if getattr(parent, name) != getattr(settings, name):
-                raise InputError(f"--init {arguments.init} was trained with another {name}")
-    return settings
+def _supervised(
+    net: Network, settings: Settings, labels: Sequence[LabelFile], val: Sequence[LabelFile]
+) -> Task:
+    if isinstance(net, DetectorNet):
+        return detector_task(net, labels, val)
+    assert settings.skeleton
+    return pose_task(net, settings.skeleton, labels, val, MAP_ERRORS[settings.preset])
+
+
+def _frozen_teacher(
+    settings: Settings, labels: Sequence[LabelFile], device: torch.device
+) -> PoseNet | None:
+    if not (settings.semi and settings.semi.teacher and settings.skeleton):
+        return None
+    origin = open_origin(settings.semi.teacher, "pose")
+    if not origin.skeleton or origin.skeleton.names != settings.skeleton.names:
+        raise InputError(f"--teacher {origin.path} has other keypoints: see --skeleton")
+    teacher = origin.network(labels)
+    assert isinstance(teacher, PoseNet)
+    return teacher.requires_grad_(False).to(device)
+
+
+def _footage(settings: Settings, val: Sequence[LabelFile], cache: Path) -> Footage:
+    assert settings.semi
+    footage = open_footage(settings.semi.unlabelled, val, settings.semi.detector, cache)
+    log.info("Footage: %d views of subjects, kept in %s", len(footage), cache)
+    return footage
+
+
+def _announcement(settings: Settings, device: torch.device) -> str:
+    method = f" by {settings.semi.method}" if settings.semi else ""
+    shared = f", in {process_count()} processes" if process_count() > 1 else ""
+    precision = "bf16" if has_bf16(device) else "FP32"
+    return f"Training {settings.backbone}{method} on {device.type} in {precision}{shared}"

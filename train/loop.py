@@ -1,46 +1,38 @@
-"""The one training loop, for every kind of network."""
+"""The one training loop, for every kind of network and every method."""
 
-import itertools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch import nn
 
-from floatpose.runtime.arrays import Array, Image
 from floatpose.runtime.cli import say
 from floatpose.runtime.errors import FloatposeError, InputError
-from floatpose.train.backbones import Backbone
-from floatpose.train.checkpoint import CHECKPOINT_NAME, Progress, load_checkpoint, save_checkpoint
+from floatpose.train.batches import batches
+from floatpose.train.checkpoint import (
+    CHECKPOINT_NAME,
+    Learner,
+    Progress,
+    read_checkpoint,
+    write_checkpoint,
+)
 from floatpose.train.device import has_bf16
 from floatpose.train.optimiser import build_optimiser, set_learning_rates
+from floatpose.train.processes import average_in_place, from_lead, is_lead, together
 from floatpose.train.reports import progress_bar, write_curves, write_sheet
 from floatpose.train.run_folder import opened_run
 from floatpose.train.settings import Settings
+from floatpose.train.task import Row, Task
 
 LOSS_ROWS = 100
 VALIDATIONS = 5
 MAX_GRADIENT_NORM = 3.0
-
-Draw = Callable[[np.random.Generator], tuple[Array, ...]]
-
-
-@dataclass(frozen=True)
-class Task:
-    net: nn.Module
-    backbone: Backbone
-    draw: Draw
-    """Makes one training sample."""
-    losses: Callable[..., dict[str, Tensor]]
-    """Takes a batch of samples, field by field. The terms are summed."""
-    validate: Callable[[], dict[str, float]]
-    illustrate: Callable[[], list[Image]]
 
 
 @dataclass(frozen=True)
@@ -57,87 +49,86 @@ def train(task: Task, settings: Settings, run: Path, execution: Execution) -> Pr
     if settings.freeze > len(task.backbone.stages):
         raise InputError(f"--freeze: {settings.backbone} has {len(task.backbone.stages)} stages")
     task.backbone.freeze(settings.freeze)
-    task.net.to(execution.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = build_optimiser(task.net, task.backbone, settings)
-    with opened_run(run, settings):
-        progress = Progress()
-        if (run / CHECKPOINT_NAME).exists():
-            progress = load_checkpoint(run, task.net, optimiser)
-            say(f"Resuming {run} at step {progress.step}")
-        saved_at = time.monotonic()
-        for progress in _steps(task, settings, optimiser, progress, execution):  # noqa: B020
-            if time.monotonic() - saved_at >= execution.checkpoint_seconds:
-                save_checkpoint(run, task.net, optimiser, progress)
-                write_curves(run, progress.history)
-                saved_at = time.monotonic()
-        save_checkpoint(run, task.net, optimiser, progress)
+    networks = nn.ModuleList([task.net, task.helpers])
+    networks.to(execution.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    learner = Learner(task.net, task.helpers, build_optimiser(networks, task.backbone, settings))
+
+    def save(progress: Progress) -> None:
+        write_checkpoint(run, learner.checkpoint(progress))
         write_curves(run, progress.history)
-        write_sheet(run, task.illustrate())
+
+    with opened_run(run, settings) if is_lead() else nullcontext(), together(execution.device):
+        progress = _common_start(learner, run)
+        saved_at = time.monotonic()
+        for progress in _steps(task, settings, learner, progress, execution):  # noqa: B020
+            if is_lead() and time.monotonic() - saved_at >= execution.checkpoint_seconds:
+                save(progress)
+                saved_at = time.monotonic()
+        if is_lead():
+            save(progress)
+            write_sheet(run, task.illustrate())
     return progress
 
 
+def _common_start(learner: Learner, run: Path) -> Progress:
+    """Give every process the lead's networks, as they are new or as they were last saved."""
+    start = None
+    if is_lead() and (run / CHECKPOINT_NAME).exists():
+        start = read_checkpoint(run)
+        say(f"Resuming {run} at step {start.progress.step}")
+    elif is_lead():
+        start = learner.checkpoint(Progress())
+    start = from_lead(start)
+    assert start
+    learner.restore(start, run)
+    return start.progress
+
+
 def _steps(
-    task: Task,
-    settings: Settings,
-    optimiser: torch.optim.Optimizer,
-    start: Progress,
-    execution: Execution,
+    task: Task, settings: Settings, learner: Learner, start: Progress, execution: Execution
 ) -> Iterator[Progress]:
     step, history = start.step, start.history
     began = time.monotonic() - start.seconds
     spent = settings.budget.spent(step, start.seconds)
     recent: dict[str, list[float]] = defaultdict(list)
-    batches = _batches(task.draw, settings, step, execution.workers)
+    samples = batches(task.draw, settings, step, execution.workers)
     with progress_bar(spent) as show:
         while spent < 1:
-            set_learning_rates(optimiser, spent)
-            for name, value in _learn(task, optimiser, next(batches), execution.device).items():
-                recent[f"loss {name}"].append(value)
-            step += 1
-            before, spent = spent, settings.budget.spent(step, time.monotonic() - began)
-            row = None
+            set_learning_rates(learner.optimiser, spent, settings.preset)
+            for name, value in _learn(task, learner, next(samples), spent, execution).items():
+                recent[name].append(value)
+            task.after_step(step)
+            step, seconds = step + 1, from_lead(time.monotonic() - began)
+            before, spent = spent, settings.budget.spent(step, seconds)
+            row, validation = None, {}
             if int(spent * LOSS_ROWS) > int(before * LOSS_ROWS):
-                row = {"step": step} | {name: float(np.mean(v)) for name, v in recent.items()}
-                if int(spent * VALIDATIONS) > int(before * VALIDATIONS):
-                    row |= task.validate()
+                if is_lead() and int(spent * VALIDATIONS) > int(before * VALIDATIONS):
+                    validation = task.validate()
+                means = {name: float(np.mean(values)) for name, values in recent.items()}
+                row = {"step": step} | means | validation
                 history += (row,)
                 recent.clear()
-            show(spent, row)
-            yield Progress(step=step, seconds=time.monotonic() - began, history=history)
+                trouble = task.review(history)
+                if is_lead() and trouble and (spent == 1 or not task.review(history[:-1])):
+                    say(trouble)
+            show(spent, row, bool(validation))
+            yield Progress(step=step, seconds=seconds, history=history)
 
 
 def _learn(
-    task: Task, optimiser: torch.optim.Optimizer, batch: list[Tensor], device: torch.device
-) -> dict[str, float]:
+    task: Task, learner: Learner, batch: list[Any], spent: float, execution: Execution
+) -> Row:
     task.net.train()
-    with torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device)):
-        losses = task.losses(*(field.to(device) for field in batch))
-    optimiser.zero_grad()
-    torch.stack(list(losses.values())).sum().backward()
-    if not nn.utils.clip_grad_norm_(task.net.parameters(), MAX_GRADIENT_NORM).isfinite():
+    with torch.autocast(execution.device.type, torch.bfloat16, has_bf16(execution.device)):
+        measures = task.measure(batch, spent)
+    learner.optimiser.zero_grad()
+    measures.total().backward()
+    networks, logged = nn.ModuleList([task.net, task.helpers]), measures.logged()
+    gradients = [p.grad for p in networks.parameters() if p.grad is not None]
+    # With batch-norm statistics shared too, each process computes the same teacher by itself.
+    statistics = [buffer for buffer in networks.buffers() if buffer.is_floating_point()]
+    average_in_place([*gradients, *statistics, *logged.values()])
+    if not nn.utils.clip_grad_norm_(networks.parameters(), MAX_GRADIENT_NORM).isfinite():
         raise FloatposeError("training diverged: start a new run with a lower --learning-rate")
-    optimiser.step()
-    return {name: loss.item() for name, loss in losses.items()}
-
-
-class _NumberedBatches(Dataset[Any]):
-    """A batch depends only on the seed and its step, so a resumed run sees the same data."""
-
-    def __init__(self, draw: Draw, settings: Settings) -> None:
-        self._draw, self._settings = draw, settings
-
-    def __getitem__(self, step: int) -> list[Array] | InputError:
-        random = np.random.default_rng([self._settings.seed, step])
-        try:
-            samples = [self._draw(random) for _ in range(self._settings.batch_size)]
-        except InputError as error:
-            return error  # Raised in a worker, it would come back wrapped in a traceback.
-        return [np.stack(field) for field in zip(*samples, strict=True)]
-
-
-def _batches(draw: Draw, settings: Settings, first: int, workers: int) -> Iterator[list[Tensor]]:
-    batches = _NumberedBatches(draw, settings)
-    for batch in DataLoader(batches, None, sampler=itertools.count(first), num_workers=workers):
-        if isinstance(batch, InputError):
-            raise batch
-        yield batch
+    learner.optimiser.step()
+    return {name: value.item() for name, value in logged.items()}

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-from floatpose.train.checkpoint import Progress, load_checkpoint
+from floatpose.runtime.arrays import Size
+from floatpose.runtime.skeleton import Skeleton
+from floatpose.train.backbone_specs import BACKBONES
+from floatpose.train.checkpoint import Progress, load_weights
 from floatpose.train.detector_net import DetectorNet
 from floatpose.train.pose_net import PoseNet
 from floatpose.train.run_folder import read_settings
@@ -11,14 +14,17 @@ from floatpose.train.settings import Settings
 Network = PoseNet | DetectorNet
 
 
-def build_network(settings: Settings, pretrained: bool = False) -> Network:
-    if settings.skeleton is None:
-        return DetectorNet(settings.spec, settings.size, pretrained)
-    return PoseNet(settings.spec, settings.size, len(settings.skeleton.names), pretrained)
+def build_network(
+    backbone: str, size: Size, skeleton: Skeleton | None, pretrained: bool = False
+) -> Network:
+    """A detector, where there is no skeleton."""
+    if skeleton is None:
+        return DetectorNet(BACKBONES[backbone], size, pretrained)
+    return PoseNet(BACKBONES[backbone], size, len(skeleton.names), pretrained)
 
 
 def load_network(run: Path) -> tuple[Network, Settings, Progress]:
     settings = read_settings(run)
-    net = build_network(settings)
-    progress = load_checkpoint(run, net)
+    net = build_network(settings.backbone, settings.size, settings.skeleton)
+    progress = load_weights(run, net)
     return net.eval(), settings, progress

@@ -1,18 +1,62 @@
 """train-pose"""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from floatpose.runtime.cli import positive_number
 from floatpose.train.arguments import run_training, training_parser
 from floatpose.train.backbone_specs import BACKBONES
+from floatpose.train.methods import METHOD_NAMES, PARTS, LossWeights
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = training_parser(
-        "train-pose", "Train a pose network on labelled images.", [*BACKBONES], 1e-3
+        "train-pose",
+        "Train a pose network on labelled images, and on unlabelled footage.",
+        [*BACKBONES],
+        1e-3,
     )
     parser.add_argument(
         "--skeleton",
         metavar="NAME|FILE",
         help="coco17, or a skeleton's JSON file (default: the label files' own keypoints)",
     )
+    parser.add_argument(
+        "--preset",
+        choices=["default", "paper"],
+        default="default",
+        help="paper: PhysAstro-Pose's published network, loss, optimiser and schedule",
+    )
+    add = parser.add_argument_group("learning from footage").add_argument
+    add(
+        "--unlabelled",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=Path,
+        metavar="PATH",
+        help="videos, folders of images or videos, or COCO JSON whose boxes alone are used",
+    )
+    add("--method", choices=METHOD_NAMES, help="default: physastro if there is --unlabelled")
+    add(
+        "--detector",
+        metavar="RUN|MODEL",
+        help="finds the subjects in footage (default: --init's, or for people the shipped one)",
+    )
+    add("--cache", type=Path, metavar="DIR", help="default: footage-cache, beside the run folder")
+    add("--teacher", metavar="RUN|MODEL", help="pseudopose's frozen teacher (default: --init)")
+    add(
+        "--without",
+        nargs="+",
+        action="extend",
+        default=[],
+        choices=PARTS,
+        help="switch parts of physastro off",
+    )
+    for name, weight in LossWeights():
+        add(f"--{name}-weight", type=positive_number, metavar="W", help=f"default: {weight}")
     run_training("pose", parser, argv)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,40 +1,63 @@
 """What a pose network is trained towards."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from floatpose.train.pose_net import PoseNet, gaussian, spatial_softmax
+from floatpose.train.pose_net import PoseNet, PoseOutput, gaussian, spatial_softmax
+from floatpose.train.settings import Preset
 
 TARGET_SIGMA_CELLS = 1.1
 # A keypoint that misses by this share of the crop's longer side should score 0.61.
 SCORE_TOLERANCE = 0.07
 
+MapError = Callable[[Tensor, Tensor], Tensor]
+"""From (B, K, H, W) logits and target maps that sum to one, to (B, K) errors."""
+
+
+def divergence(heatmaps: Tensor, targets: Tensor) -> Tensor:
+    predicted = heatmaps.flatten(2).log_softmax(-1)
+    return functional.kl_div(predicted, targets.flatten(2), reduction="none").sum(-1)
+
+
+def squared_error(heatmaps: Tensor, targets: Tensor) -> Tensor:
+    """PhysAstro-Pose's equation 16, on maps scaled so that a label's peak is 1."""
+    peak = 1 / (2 * torch.pi * TARGET_SIGMA_CELLS**2)
+    return ((spatial_softmax(heatmaps) - targets) / peak).square().sum((2, 3))
+
+
+MAP_ERRORS: dict[Preset, MapError] = {"default": divergence, "paper": squared_error}
+
 
 def pose_losses(
-    net: PoseNet, images: Tensor, keypoints: Tensor, in_view: Tensor, covered: Tensor
+    net: PoseNet,
+    output: PoseOutput,
+    keypoints: Tensor,
+    in_view: Tensor,
+    covered: Tensor,
+    map_error: MapError = divergence,
 ) -> dict[str, Tensor]:
-    """The losses for a batch of `PoseSample`s."""
-    output = net.predict(images)
-    target = _target_maps((keypoints + 0.5) / net.cell_pixels - 0.5, output.heatmaps)
-    predicted = output.heatmaps.flatten(2).log_softmax(-1)
-    divergence = functional.kl_div(predicted, target.flatten(2), reduction="none").sum(-1)
-
+    """The losses of what `net` made of a batch of `PoseSample`s."""
+    misplaced = map_error(output.heatmaps, target_maps(net, keypoints))
     miss = (output.keypoints - keypoints).norm(dim=-1)
     deserved = gaussian(miss, SCORE_TOLERANCE * max(net.size)) * in_view
     score_error = functional.binary_cross_entropy_with_logits(
         output.score_logits, deserved, reduction="none"
     )
-    return {"heatmap": _mean_where(divergence, in_view), "score": _mean_where(score_error, covered)}
+    return {"heatmap": mean_where(misplaced, in_view), "score": mean_where(score_error, covered)}
 
 
-def _target_maps(cells: Tensor, heatmaps: Tensor) -> Tensor:
-    height, width = heatmaps.shape[2:]
+def target_maps(net: PoseNet, keypoints: Tensor) -> Tensor:
+    """A Gaussian that sums to one around each of the (B, K, 2) keypoints, given in crop pixels."""
+    cells = net.to_cells(keypoints)
+    width, height = net.map_size
     across = torch.arange(width, device=cells.device) - cells[..., :1]
     down = torch.arange(height, device=cells.device) - cells[..., 1:]
     squared_distance = down[..., :, None] ** 2 + across[..., None, :] ** 2
     return spatial_softmax(-squared_distance / (2 * TARGET_SIGMA_CELLS**2))
 
 
-def _mean_where(values: Tensor, mask: Tensor) -> Tensor:
+def mean_where(values: Tensor, mask: Tensor) -> Tensor:
     return (values * mask).sum() / mask.sum().clamp(min=1)

@@ -1,5 +1,6 @@
 """The pose network: a backbone, a SimpleBaseline head, and decoding to keypoints."""
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from floatpose.runtime.arrays import Size
 from floatpose.train.backbone_specs import BackboneSpec
-from floatpose.train.backbones import Normalise, build_backbone
+from floatpose.train.backbones import Normalise, build_backbone, conv_block
 
 # Near enough to arg-max to pick one of two peaks, yet continuous, so that back ends agree.
 PEAK_SHARPNESS = 30.0
@@ -31,6 +32,7 @@ class PoseNet(nn.Module):
         super().__init__()
         self.size = size
         self.cell_pixels = spec.stride / 2 ** len(spec.head_widths)
+        self.map_size = round(size[0] / self.cell_pixels), round(size[1] / self.cell_pixels)
         self.normalise = Normalise()
         self.backbone = build_backbone(spec, size, pretrained)
         self.upsample = nn.Sequential(
@@ -43,13 +45,19 @@ class PoseNet(nn.Module):
                 for before, after in pairwise((self.backbone.channels[-1], *spec.head_widths))
             )
         )
+        finer = self.backbone.channels[-2::-1] if spec.has_skips else []
+        self.skips = nn.ModuleList(map(partial(conv_block, kernel=1), finer, spec.head_widths))
         self.where = nn.Conv2d(spec.head_widths[-1], count, 1)
         # A heatmap always sums to one, so "not here at all" needs an output of its own.
         self.whether = nn.Conv2d(spec.head_widths[-1], count, 1)
         self.trust_in_sharpness = nn.Parameter(torch.ones(count))
 
     def predict(self, images: Tensor) -> PoseOutput:
-        features = self.upsample(self.backbone(self.normalise(images))[-1])
+        *finer, features = self.backbone(self.normalise(images))
+        for level, upsample in enumerate(self.upsample):
+            features = upsample(features)
+            if level < len(self.skips):
+                features = features + self.skips[level](finer.pop())
         heatmaps, presence = self.where(features).float(), self.whether(features).float()
         with torch.autocast(images.device.type, enabled=False):
             probability = spatial_softmax(heatmaps.detach())
@@ -57,7 +65,13 @@ class PoseNet(nn.Module):
             sharpness = torch.log(mass + 1e-3) + 1.5
             score_logits = (probability * presence).sum((2, 3))
             score_logits = score_logits + self.trust_in_sharpness * sharpness
-        return PoseOutput(heatmaps, (cells + 0.5) * self.cell_pixels - 0.5, score_logits)
+        return PoseOutput(heatmaps, self.to_pixels(cells), score_logits)
+
+    def to_pixels(self, cells: Tensor) -> Tensor:
+        return (cells + 0.5) * self.cell_pixels - 0.5
+
+    def to_cells(self, pixels: Tensor) -> Tensor:
+        return (pixels + 0.5) / self.cell_pixels - 0.5
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         output = self.predict(images)

@@ -29,6 +29,7 @@ OCCLUDED_SHARE = 0.2
 LOOSE_SHARE = 0.1
 # Less of a body than this is a blur that teaches nothing.
 MIN_PART_PIXELS = 32
+NOBODY = -1
 
 
 class PoseSample(NamedTuple):
@@ -39,6 +40,8 @@ class PoseSample(NamedTuple):
     """(K,) bool: labelled, and inside both the frame and the crop."""
     covered: Array
     """(K,) bool: False for the keypoints that the label file does not have."""
+    subject: int
+    """Its place in `PoseSamples.subjects`, or NOBODY."""
 
 
 class PoseSamples:
@@ -46,14 +49,14 @@ class PoseSamples:
 
     def __init__(self, files: Sequence[LabelFile], skeleton: Skeleton, size: Size) -> None:
         self._skeleton, self._size = skeleton, size
-        self._subjects: list[tuple[LabelFile, LabelledImage, Subject]] = []
+        self.subjects: list[tuple[LabelFile, LabelledImage, Subject]] = []
         shares = []
         for file in files:
             posed = with_poses(file).images
             found = [(file, image, s) for image in posed for s in image.posed_subjects()]
             # A crop costs the same however few of its points are labelled.
             points = np.array([subject.labelled.sum() for _, _, subject in found])
-            self._subjects += found
+            self.subjects += found
             shares.append(points / points.sum() / len(files))
         self._cumulative_share = np.cumsum(np.concatenate(shares))
         images = [image for file in files for image in file.images]
@@ -68,8 +71,8 @@ class PoseSamples:
         return sample._replace(image=relit(image, random))
 
     def _with_subject(self, random: np.random.Generator) -> PoseSample:
-        pick = np.searchsorted(self._cumulative_share[:-1], random.random())
-        file, labelled_image, subject = self._subjects[pick]
+        pick = int(np.searchsorted(self._cumulative_share[:-1], random.random()))
+        file, labelled_image, subject = self.subjects[pick]
         image = labelled_image.read()
         # The labels of the whole body give its turn even when part of it is then cut away.
         body_angle = self._skeleton.body_angle(subject.keypoints, subject.labelled) or 0.0
@@ -84,7 +87,7 @@ class PoseSamples:
         crop = _jittered_crop(subject.box, subject.keypoints[in_frame], angle, self._size, random)
         keypoints = crop.from_frame(subject.keypoints).astype(np.float32)
         in_view = in_frame & inside(keypoints, self._size)
-        return PoseSample(crop.cut(image), keypoints, in_view, file.covered)
+        return PoseSample(crop.cut(image), keypoints, in_view, file.covered, pick)
 
     def _empty(self, random: np.random.Generator) -> PoseSample | None:
         """A crop with nobody in it, if one turns up."""
@@ -101,7 +104,7 @@ class PoseSamples:
                 if clear_of(window, taken)[0]:
                     absent = np.zeros(len(self._skeleton.names), bool)
                     nowhere = np.zeros((len(absent), 2), np.float32)
-                    return PoseSample(crop.cut(image), nowhere, absent, ~absent)
+                    return PoseSample(crop.cut(image), nowhere, absent, ~absent, NOBODY)
         return None
 
 
@@ -110,7 +113,9 @@ def mirrored(sample: PoseSample, skeleton: Skeleton) -> PoseSample:
     keypoints = sample.keypoints[order]
     keypoints[:, 0] = sample.image.shape[1] - 1 - keypoints[:, 0]
     image = np.ascontiguousarray(sample.image[:, ::-1])
-    return PoseSample(image, keypoints, sample.in_view[order], sample.covered[order])
+    return PoseSample(
+        image, keypoints, sample.in_view[order], sample.covered[order], sample.subject
+    )
 
 
 def _jittered_crop(

@@ -11,22 +11,31 @@ from floatpose.runtime.pose_reader import PoseReader
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.device import as_graph
 from floatpose.train.labels import LabelFile, joined, thinned, with_poses
-from floatpose.train.loop import Task
-from floatpose.train.pose_loss import pose_losses
+from floatpose.train.pose_loss import MapError, pose_losses
 from floatpose.train.pose_net import PoseNet
-from floatpose.train.pose_samples import PoseSamples
+from floatpose.train.pose_samples import PoseSample, PoseSamples
 from floatpose.train.reports import SHEET_TILES, TILE_SIZE
 from floatpose.train.scoring import poses_in_labelled_boxes, score_poses
+from floatpose.train.task import Measures, Task, stacked
 
 # Enough to see a trend, and quick beside the training. benchmark-accuracy scores whole files.
 VALIDATION_IMAGES = 64
 
 
 def pose_task(
-    net: PoseNet, skeleton: Skeleton, labels: Sequence[LabelFile], val: Sequence[LabelFile]
+    net: PoseNet,
+    skeleton: Skeleton,
+    labels: Sequence[LabelFile],
+    val: Sequence[LabelFile],
+    map_error: MapError,
 ) -> Task:
     labels, val = ([joined(file, skeleton.names) for file in files] for files in (labels, val))
     reader = PoseReader(as_graph(net, net.output_names), net.size, skeleton)
+
+    def measure(samples: list[PoseSample], spent: float) -> Measures:
+        images, keypoints, in_view, covered, _ = stacked(samples, net)
+        output = net.predict(images)
+        return Measures(pose_losses(net, output, keypoints, in_view, covered, map_error))
 
     def validate() -> dict[str, float]:
         figures = {}
@@ -40,7 +49,7 @@ def pose_task(
         net=net,
         backbone=net.backbone,
         draw=PoseSamples(labels, skeleton, net.size),
-        losses=partial(pose_losses, net),
+        measure=measure,
         validate=validate,
         illustrate=partial(_tiles, reader, [with_poses(file) for file in val or labels]),
     )

@@ -16,30 +16,29 @@ from rich.progress import Progress
 
 from floatpose.runtime.arrays import Image
 from floatpose.runtime.files import write_atomically
+from floatpose.train.processes import is_lead
+from floatpose.train.task import Row
 
+FIGURES_IN_BAR = 3
 SHEET_COLUMNS = 6
 SHEET_TILES = 24
 TILE_SIZE = (256, 256)
 
-Row = dict[str, float]
-
 
 @contextmanager
-def progress_bar(spent_at_start: float) -> Iterator[Callable[[float, Row | None], None]]:
-    """Gives a function that takes the share of the budget spent, and any new figures."""
+def progress_bar(spent_at_start: float) -> Iterator[Callable[[float, Row | None, bool], None]]:
+    """Gives a function of the share spent, any new figures, and whether those should stay."""
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    with Progress(
-        console=console, speed_estimate_period=300, disable=not console.is_terminal
-    ) as bar:
+    is_shown = console.is_terminal and is_lead()
+    with Progress(console=console, speed_estimate_period=300, disable=not is_shown) as bar:
         task = bar.add_task("Training", total=1.0, completed=spent_at_start)  # type: ignore[arg-type]
 
-        def show(spent: float, row: Row | None) -> None:
+        def show(spent: float, row: Row | None, is_lasting: bool) -> None:
             bar.update(task, completed=spent)
-            if row is None:
+            if row is None or not is_lead():
                 return
-            losses_only = all(name == "step" or name.startswith("loss") for name in row)
-            if console.is_terminal and losses_only:
-                bar.update(task, description=summary(row))
+            if console.is_terminal and not is_lasting:
+                bar.update(task, description=summary(dict(list(row.items())[:FIGURES_IN_BAR])))
             else:
                 left = bar.tasks[0].time_remaining
                 time_left = "" if left is None else f", {timedelta(seconds=left)} left"

@@ -25,23 +25,21 @@ def read_settings(run: Path) -> Settings:
 @contextmanager
 def opened_run(run: Path, settings: Settings) -> Iterator[None]:
     """Hold `run` for this process, without ever overwriting other work."""
-    is_empty = not run.exists() or (
-        run.is_dir() and {e.name for e in run.iterdir()} <= LEFT_BY_A_KILL
-    )
-    if not is_empty and not (run / SETTINGS_NAME).is_file():
-        raise InputError(f"{run} already holds something else: choose another --out")
+    refuse_other_work(run, settings)
     run.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(run / LOCK_NAME, timeout=0):
-            if (run / SETTINGS_NAME).is_file():
-                _refuse_other_settings(run, settings)
             write_atomically(run / SETTINGS_NAME, settings.model_dump_json(indent=1).encode())
             yield
     except Timeout:
         raise InputError(f"another process is training in {run}") from None
 
 
-def _refuse_other_settings(run: Path, settings: Settings) -> None:
+def refuse_other_work(run: Path, settings: Settings) -> None:
+    if not run.exists() or (run.is_dir() and {e.name for e in run.iterdir()} <= LEFT_BY_A_KILL):
+        return
+    if not (run / SETTINGS_NAME).is_file():
+        raise InputError(f"{run} already holds something else: choose another --out")
     stored = dict(read_settings(run))
     changed = [name for name, value in settings if name != "budget" and value != stored[name]]
     if changed and (run / CHECKPOINT_NAME).exists():

@@ -1,7 +1,7 @@
 """The settings of a training run, as stored in its folder."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -9,8 +9,11 @@ from floatpose.runtime.files import Value
 from floatpose.runtime.manifest import MAX_INPUT_SIDE
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.backbone_specs import BACKBONES, BackboneSpec
+from floatpose.train.methods import SemiSupervision
 
-RUN_VERSION = 1
+RUN_VERSION = 2
+
+Preset = Literal["default", "paper"]
 
 
 class Budget(Value):
@@ -27,7 +30,7 @@ class Budget(Value):
 
 
 class Settings(Value):
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     task: Literal["pose", "detector"]
     labels: tuple[Path, ...]
     val: tuple[Path, ...]
@@ -42,10 +45,20 @@ class Settings(Value):
     learning_rate: PositiveFloat
     seed: NonNegativeInt
     budget: Budget
+    preset: Preset = "default"
+    semi: SemiSupervision | None = None
+    """None for training on labels alone."""
 
     @property
     def spec(self) -> BackboneSpec:
         return BACKBONES[self.backbone]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, content: Any) -> Any:
+        """Version 1 lacked `preset` and `semi`, whose defaults describe its runs."""
+        is_first = isinstance(content, dict) and content.get("version") == 1
+        return content | {"version": RUN_VERSION} if is_first else content
 
     @model_validator(mode="after")
     def _is_consistent(self) -> "Settings":

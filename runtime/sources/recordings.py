@@ -56,7 +56,7 @@ class Recording:
 
 def open_recording(path: Path, name: str) -> Recording:
     if path.is_dir():
-        files = sorted(filter(_is_image, path.iterdir()), key=_natural_order)
+        files = sorted(filter(is_image, path.iterdir()), key=natural_order)
         if not files:
             raise InputError(f"{name} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})")
         return Recording(name, _stills(files), STILLS_FPS, is_stills=True)
@@ -111,11 +111,11 @@ def _stills(files: Sequence[Path]) -> Shots:
         yield Shot(read_image(file), number / STILLS_FPS, file.name)
 
 
-def _is_image(path: Path) -> bool:
+def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
 
 
-def _natural_order(path: Path) -> list[str | int]:
+def natural_order(path: Path) -> list[str | int]:
     """frame2 before frame10."""
     parts = re.split(r"([0-9]+)", path.name.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -1,0 +1,115 @@
+"""Training on from exported models, and from runs that earlier releases stored."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapes
+import torch
+from safetensors.torch import load_file
+
+from floatpose.export.graphs import to_onnx
+from floatpose.export.quantise import quantised
+from floatpose.runtime import Estimator, InputError
+from floatpose.runtime.boxes import corners
+from floatpose.runtime.crop import Crop
+from floatpose.runtime.images import read_image
+from floatpose.runtime.pose_reader import PoseReader
+from floatpose.runtime.skeleton import Skeleton
+from floatpose.runtime.sources.demo import PHOTOGRAPH
+from floatpose.train import detector_command, pose_command
+from floatpose.train.coco import read_coco
+from floatpose.train.device import as_graph
+from floatpose.train.graph_weights import load_graph_weights
+from floatpose.train.networks import build_network, load_network
+from floatpose.train.origins import open_origin, origin_path
+
+SKELETON = Skeleton(**shapes.SKELETON)
+
+
+@pytest.fixture(scope="module")
+def labels(tmp_path_factory):
+    return shapes.write_labels(tmp_path_factory.mktemp("labels"), "few", 20)
+
+
+def test_the_shipped_model_becomes_a_network_that_sees_the_same(labels):
+    estimator, image = Estimator("person"), read_image(PHOTOGRAPH)
+    expected = estimator.estimate(image)
+    net = open_origin(origin_path("person"), "pose").network([read_coco(labels)])
+    reader = PoseReader(as_graph(net, net.output_names), net.size, estimator.skeleton)
+    (pose,) = reader.find(image, expected.boxes[:1])
+    sure = expected.scores[0] > 0.6
+    assert sure.sum() >= 7
+    np.testing.assert_allclose(pose.keypoints[sure], expected.keypoints[0][sure], atol=4)
+
+    net = open_origin(origin_path("person"), "detector").network([read_coco(labels)])
+    inputs = {"images": Crop.of_frame(image, net.size).cut(image)[None]}
+    scores = as_graph(net, net.output_names)(inputs)["scores"]
+    np.testing.assert_allclose(scores, estimator.detector.graph(inputs)["scores"], atol=1e-3)
+
+
+@pytest.mark.parametrize("backbone", ["tiny", "resnet18"])
+def test_folded_batch_norm_comes_back_ready_for_training(backbone):
+    torch.manual_seed(0)
+    creatures = [shapes.Creature(160, 120, angle) for angle in range(0, 360, 12)]
+    crops = [Crop.around(corners(c.box), (64, 64)).cut(shapes.picture([c])) for c in creatures]
+    images = torch.from_numpy(np.stack(crops))
+    original, rebuilt = (build_network(backbone, (64, 64), SKELETON) for _ in range(2))
+    with torch.no_grad():
+        for module in original.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.weight.uniform_(0.5, 1.5), module.bias.uniform_(-0.3, 0.3)
+                module.momentum = 1.0
+        original.train().predict(images)
+        expected = original.eval().predict(images).heatmaps
+        graph = quantised(to_onnx(original), images.numpy(), backbone == "resnet18")
+        load_graph_weights(rebuilt, graph.SerializeToString(), images.numpy(), "the graph")
+        for is_training in (False, True):
+            heatmaps = rebuilt.train(is_training).predict(images).heatmaps
+            assert (heatmaps - expected).std() < 0.25 * expected.std()
+
+
+def test_a_detector_trains_on_from_a_model_folder(model, trained, labels, tmp_path):
+    options = ["--labels", labels, "--val", trained / "val.json", "--init", model, "--steps", 2]
+    detector_command.main([*map(str, options), "--learning-rate", "1e-4", "--out", str(tmp_path)])
+    assert max(load_network(tmp_path)[2].history[-1].values()) > 80, "its box AP50"
+
+
+def test_a_folder_with_a_shipped_name_needs_its_dot(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(model, "person")
+    assert open_origin(origin_path("./person"), "pose").backbone == "tiny"
+    assert origin_path("person") == Path("person")
+    assert open_origin(Path("person"), "pose").backbone == "dinov2-small"
+    with pytest.raises(InputError, match="not a training run"):
+        open_origin(origin_path("persn"), "pose")
+
+
+def test_a_version_1_run_opens_and_resumes(labels, tmp_path):
+    options = ["--labels", labels, "--backbone", "tiny", "--size", 64, "--out", tmp_path]
+    pose_command.main([*map(str, options), "--steps", "2"])
+    first_version = {
+        "version": 1,
+        "task": "pose",
+        "labels": [str(labels)],
+        "val": [],
+        "skeleton": json.loads((tmp_path / "settings.json").read_text())["skeleton"],
+        "backbone": "tiny",
+        "size": [64, 64],
+        "pretrained": False,
+        "init": None,
+        "freeze": 0,
+        "batch_size": 16,
+        "learning_rate": 0.001,
+        "seed": 0,
+        "budget": {"steps": 2, "minutes": None},
+    }
+    (tmp_path / "settings.json").write_text(json.dumps(first_version))
+    stored = set(load_file(tmp_path / "checkpoint.safetensors"))
+    assert {name.split("/")[0] for name in stored} == {"net", "optimiser"}
+    assert {"net/where.bias", "optimiser/where.bias/exp_avg"} < stored, "as version 1 named them"
+    assert load_network(tmp_path)[1].semi is None
+    pose_command.main([*map(str, options), "--steps", "4"])
+    assert [row["step"] for row in load_network(tmp_path)[2].history] == [1, 2, 3, 4]

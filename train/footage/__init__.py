@@ -1,0 +1,1 @@
+"""Unlabelled footage: from videos and image folders to patches that hold a subject."""

@@ -1,0 +1,94 @@
+"""Search each source of footage once, and draw training patches from what was found."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from floatpose.runtime.arrays import Array
+from floatpose.runtime.errors import InputError
+from floatpose.runtime.model_folder import checksum
+from floatpose.train.footage.finders import Finder, open_finder
+from floatpose.train.footage.patches import (
+    Patch,
+    count_patches,
+    patch_around,
+    read_patch,
+    write_patches,
+)
+from floatpose.train.footage.sources import Source, find_sources, frames_of
+from floatpose.train.footage.thinning import RecentSubjects, alike, new_frames, thumbnail
+from floatpose.train.labels import LabelFile
+
+# Part of every file's name. Raise it when patches are found or stored in another way.
+CACHE_VERSION = 1
+
+log = logging.getLogger("floatpose")
+
+
+@dataclass(frozen=True)
+class Footage:
+    files: tuple[Path, ...]
+    starts: Array
+    """How many patches come before each file, and last how many there are."""
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def __getitem__(self, number: int) -> Patch:
+        file = int(np.searchsorted(self.starts, number, side="right")) - 1
+        return read_patch(self.files[file], int(number - self.starts[file]))
+
+    def draw(self, random: np.random.Generator) -> Patch:
+        return self[int(random.integers(len(self)))]
+
+
+def open_footage(
+    paths: Sequence[Path], val: Sequence[LabelFile], detector: Path | None, cache: Path
+) -> Footage:
+    sources = find_sources(paths, val)
+    finder = open_finder(detector) if any(s.kind != "boxes" for s in sources) else None
+    # Stills for labelling are often saved from the footage, under names that do not say so.
+    stills = [image for file in val for image in file.images if image.frame_index is None]
+    held_out = functools.cache(lambda: [thumbnail(image.read()) for image in stills])
+    shared_key = CACHE_VERSION, _stamps([image.path for image in stills])
+
+    cache.mkdir(parents=True, exist_ok=True)
+    files = []
+    for number, source in enumerate(sources, 1):
+        boxes_from = finder.fingerprint if finder and source.kind != "boxes" else None
+        key = checksum(repr((shared_key, boxes_from, _stamps(source.files))).encode())
+        files.append(cache / f"{key[:32]}.sqlite")
+        with FileLock(files[-1].with_suffix(".lock")):
+            if not files[-1].exists():
+                log.info("Footage: searching %s (%d of %d)", source.path, number, len(sources))
+                write_patches(files[-1], _patches(source, finder, held_out))
+    footage = Footage(tuple(files), np.cumsum([0, *map(count_patches, files)]))
+    if not len(footage):
+        raise InputError(
+            "--unlabelled holds no subject that the detector finds, apart from what --val names"
+        )
+    return footage
+
+
+def _patches(
+    source: Source, finder: Finder | None, held_out: Callable[[], list[Array]]
+) -> Iterator[Patch]:
+    for labelled in source.boxed:
+        frame = labelled.read()
+        small = thumbnail(frame)
+        if not any(alike(small, other) for other in held_out()):
+            yield from filter(None, (patch_around(frame, box) for box in labelled.boxes()))
+    if finder and source.kind != "boxes":
+        recent = RecentSubjects()
+        for frame in new_frames(frames_of(source), held_out()):
+            fresh = (box for box in finder.detector.detect(frame)[0] if recent.admit(frame, box))
+            yield from filter(None, (patch_around(frame, box) for box in fresh))
+
+
+def _stamps(files: Sequence[Path]) -> list[tuple[str, int, int]]:
+    return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]

@@ -1,0 +1,88 @@
+"""Patches of footage, and the files that keep them on disk and out of memory."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from floatpose.runtime.arrays import Array, Image
+from floatpose.runtime.crop import size_of
+from floatpose.runtime.errors import FloatposeError
+
+# A patch reaches this many box lengths from the box's middle, which fills a crop at any angle.
+REACH = 1.0
+# A larger subject is shrunk to this many pixels, which is more than a network's crop shows.
+MAX_SUBJECT_PIXELS = 320
+JPEG_QUALITY = 92
+
+
+class Patch(NamedTuple):
+    """A subject with its surroundings."""
+
+    image: Image
+    box: Array
+
+    def mirrored(self) -> "Patch":
+        left, top, right, bottom = self.box
+        last = self.image.shape[1] - 1
+        return Patch(cv2.flip(self.image, 1), np.array([last - right, top, last - left, bottom]))
+
+
+def patch_around(frame: Image, box: Array) -> Patch | None:
+    """None if `box` lies outside the frame."""
+    ends = box.reshape(2, 2)
+    length = max(float(np.ptp(ends, axis=0).max()), 1.0)
+    window = ends.mean(axis=0) + REACH * length * np.array([[-1], [1]])
+    (left, top), (right, bottom) = np.clip(window, 0, size_of(frame)).round().astype(int)
+    part, ends = frame[top:bottom, left:right], ends - (left, top)
+    if not part.size:
+        return None
+    if length > MAX_SUBJECT_PIXELS:
+        size = np.ceil(np.multiply(size_of(part), MAX_SUBJECT_PIXELS / length)).astype(int)
+        ends = (ends + 0.5) * size / size_of(part) - 0.5
+        part = cv2.resize(part, size.tolist(), interpolation=cv2.INTER_AREA)
+    return Patch(part, ends.ravel())
+
+
+def write_patches(path: Path, patches: Iterable[Patch]) -> None:
+    """`path` appears whole or not at all."""
+    partial = path.with_suffix(".partial")
+    partial.unlink(missing_ok=True)
+    quality = [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY]
+    rows = ((cv2.imencode(".jpg", image, quality)[1].tobytes(), *box) for image, box in patches)
+    with _database(partial, "rwc") as database, database:
+        database.execute("PRAGMA journal_mode = OFF")
+        database.execute("CREATE TABLE patches (jpeg BLOB, x1 REAL, y1 REAL, x2 REAL, y2 REAL)")
+        database.executemany("INSERT INTO patches VALUES (?, ?, ?, ?, ?)", rows)
+    partial.replace(path)
+
+
+def count_patches(path: Path) -> int:
+    with _database(path, "ro") as database:
+        return database.execute("SELECT max(rowid) FROM patches").fetchone()[0] or 0
+
+
+def read_patch(path: Path, number: int) -> Patch:
+    with _database(path, "ro") as database:
+        query = "SELECT * FROM patches WHERE rowid = ?"
+        jpeg, *box = database.execute(query, [number + 1]).fetchone()
+    image = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+    if image is None:
+        raise FloatposeError(f"{path} is damaged: delete it, and it will be made again")
+    return Patch(image, np.array(box))
+
+
+@contextmanager
+def _database(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
+    # Opened for each use, since a connection cannot pass to a loading process.
+    try:
+        with closing(
+            sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", uri=True)
+        ) as opened:
+            yield opened
+    except sqlite3.DatabaseError as error:
+        raise FloatposeError(f"{path}: {error}. Delete it, and it will be made again") from None

@@ -1,0 +1,108 @@
+"""What --unlabelled names, less what --val names."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from floatpose.runtime.arrays import Image
+from floatpose.runtime.errors import InputError
+from floatpose.runtime.images import read_image
+from floatpose.runtime.sources.recordings import is_image, natural_order, open_recording
+from floatpose.train.coco import read_coco
+from floatpose.train.labels import LabelFile, LabelledImage
+
+VIDEO_SUFFIXES = frozenset(
+    {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
+)
+# Frames closer together than this teach little that is new, and each costs a detection.
+FRAME_GAP_SECONDS = 0.25
+
+log = logging.getLogger("floatpose")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One video, the images of one folder, or the boxed images of one label file."""
+
+    path: Path
+    kind: Literal["video", "images", "boxes"]
+    files: tuple[Path, ...]
+    """Every file that its content depends on."""
+    boxed: tuple[LabelledImage, ...] = ()
+
+
+def find_sources(paths: Sequence[Path], val: Sequence[LabelFile]) -> list[Source]:
+    """A video is left out whole if `val` names any frame of it: its neighbours are as good."""
+    held_out = {image.path for file in val for image in file.images}
+    taken: set[Path] = set()
+    sources, left_out = [], set()
+    for source in (source for path in paths for source in _sources_at(path)):
+        left_out |= held_out.intersection(source.files)
+        if source.kind == "boxes":
+            boxed = tuple(image for image in source.boxed if image.path not in held_out)
+            files = (source.path, *(image.path for image in boxed))
+            sources.append(replace(source, files=files, boxed=boxed))
+        elif files := tuple(f for f in source.files if f not in held_out and f not in taken):
+            taken.update(files)
+            sources.append(replace(source, files=files))
+    if left_out:
+        log.info("Footage: leaving out %d of its files, which --val names", len(left_out))
+    return sources
+
+
+def frames_of(source: Source) -> Iterator[Image]:
+    """The frames of a video or of a folder, in order."""
+    if source.kind == "images":
+        yield from _readable(source.files)
+        return
+    recording, taken_at = open_recording(source.path, str(source.path)), -math.inf
+    try:
+        while (seconds := recording.next_time()) is not None:
+            frame = recording.take(seconds)
+            if seconds - taken_at >= FRAME_GAP_SECONDS:
+                taken_at = seconds
+                yield frame.image
+    finally:
+        recording.close()
+
+
+def _sources_at(path: Path) -> list[Source]:
+    if path.is_dir():
+        found = list(_sources_under(path))
+        if not found:
+            raise InputError(f"--unlabelled {path} holds no videos or images")
+        return found
+    if not path.is_file():
+        raise InputError(f"--unlabelled {path}: there is no such file or folder")
+    if path.suffix.lower() == ".json":
+        return [_boxed_source(path)]
+    return [Source(path, "images" if is_image(path) else "video", (path.resolve(),))]
+
+
+def _sources_under(folder: Path) -> Iterator[Source]:
+    entries = sorted((e for e in folder.iterdir() if not e.name.startswith(".")), key=natural_order)
+    if images := tuple(entry.resolve() for entry in entries if is_image(entry)):
+        yield Source(folder, "images", images)
+    for entry in entries:
+        if entry.is_dir() and not entry.is_symlink():  # A link may lead back to where it is.
+            yield from _sources_under(entry)
+        elif entry.suffix.lower() in VIDEO_SUFFIXES:
+            yield Source(entry, "video", (entry.resolve(),))
+
+
+def _boxed_source(path: Path) -> Source:
+    boxed = tuple(image for image in read_coco(path).images if image.subjects)
+    if not boxed:
+        raise InputError(f"--unlabelled {path} has no boxes: name its images' folder instead")
+    return Source(path, "boxes", tuple(image.path for image in boxed), boxed)
+
+
+def _readable(files: Sequence[Path]) -> Iterator[Image]:
+    for file in files:
+        try:
+            yield read_image(file)
+        except InputError as error:  # One bad file in thousands must not cost the others.
+            log.warning("Footage: %s, so it is left out", error)

@@ -1,0 +1,151 @@
+"""Semi-supervised pose training, as a task for the loop: equations 1, 13 to 15, and 17."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from floatpose.runtime.crop import Crop
+from floatpose.runtime.pose_reader import PoseReader
+from floatpose.runtime.skeleton import Skeleton
+from floatpose.train.augment import relit
+from floatpose.train.device import as_graph
+from floatpose.train.footage.cache import Footage
+from floatpose.train.footage.patches import Patch
+from floatpose.train.methods import SemiSupervision
+from floatpose.train.pose_loss import MAP_ERRORS, MapError, pose_losses
+from floatpose.train.pose_net import PoseNet, PoseOutput
+from floatpose.train.pose_samples import PoseSample, PoseSamples
+from floatpose.train.semi.collapse import CONFIDENCE, collapse_warning
+from floatpose.train.semi.occlusion import occluded_views
+from floatpose.train.semi.orientation import expected_cells, orientation_loss
+from floatpose.train.semi.pseudo_labels import PseudoLabels, pseudo_labels
+from floatpose.train.semi.refiner import Refiner
+from floatpose.train.semi.refiner_lessons import Lesson, RefinerLessons
+from floatpose.train.semi.teacher import Teacher, follow, frozen_copy
+from floatpose.train.semi.views import strong_view
+from floatpose.train.settings import Settings
+from floatpose.train.task import Measures, Task, stacked
+
+# The terms that lean on the network's own guesses come in over this share of the budget.
+RAMP_SHARE = 0.1
+
+
+class SemiSample(NamedTuple):
+    labelled: PoseSample
+    patch: Patch
+    seed: int
+    """The views depend on what the teacher sees, so they are drawn later, from this."""
+
+
+class StrongViews(NamedTuple):
+    images: Tensor
+    targets: Tensor
+    weights: Tensor
+
+
+def semi_supervised(
+    supervised: Task, settings: Settings, footage: Footage, frozen_teacher: PoseNet | None
+) -> Task:
+    """`supervised` is the same run's task on labels alone."""
+    net, samples = supervised.net, supervised.draw
+    semi, skeleton = settings.semi, settings.skeleton
+    assert isinstance(net, PoseNet) and isinstance(samples, PoseSamples) and semi and skeleton
+    helpers, after_step = nn.ModuleDict(), supervised.after_step
+    teaching = frozen_teacher or net
+    if semi.recipe.teacher == "averaged":
+        teaching = helpers["teacher"] = frozen_copy(net)
+        after_step = partial(follow, teaching, net)
+    lessons = None
+    if "refinement" in semi.parts:
+        subjects = [subject for _, _, subject in samples.subjects]
+        lessons = RefinerLessons(Refiner(skeleton), subjects, skeleton)
+        helpers["refiner"] = lessons.refiner
+    reader = PoseReader(as_graph(teaching, net.output_names), teaching.size, skeleton)
+    teacher = Teacher(teaching, reader)
+    return replace(
+        supervised,
+        draw=partial(_sample, samples, footage, skeleton),
+        measure=_Objective(net, skeleton, semi, MAP_ERRORS[settings.preset], teacher, lessons),
+        helpers=helpers,
+        after_step=after_step,
+        review=partial(collapse_warning, is_new_network=settings.init is None),
+    )
+
+
+def _sample(
+    samples: PoseSamples, footage: Footage, skeleton: Skeleton, random: np.random.Generator
+) -> SemiSample:
+    patch = footage.draw(random)
+    if skeleton.mirror_pairs is not None and random.random() < 0.5:
+        patch = patch.mirrored()
+    return SemiSample(samples(random), patch, int(random.integers(2**63)))
+
+
+@dataclass(frozen=True)
+class _Objective:
+    net: PoseNet
+    skeleton: Skeleton
+    semi: SemiSupervision
+    map_error: MapError
+    teacher: Teacher
+    lessons: RefinerLessons | None
+
+    def __call__(self, samples: list[SemiSample], spent: float) -> Measures:
+        net, parts, count = self.net, self.semi.parts, len(samples)
+        random = np.random.default_rng([sample.seed for sample in samples])
+        patches = [sample.patch for sample in samples]
+        refiner = self.lessons.refiner if self.lessons else None
+        pseudo = pseudo_labels(self.teacher, refiner, parts, patches, random)
+        views = self._strong_views(patches, pseudo, random)
+
+        images, keypoints, in_view, covered, subjects = stacked([s.labelled for s in samples], net)
+        # One pass, so that batch norm sees both kinds of crop together.
+        everything = net.predict(torch.cat([images, views.images]))
+        output = PoseOutput(*(field[:count] for field in everything))
+        losses = pose_losses(net, output, keypoints, in_view, covered, self.map_error)
+        errors = self.map_error(everything.heatmaps[count:], views.targets) * views.weights
+        losses["consistency"] = errors.mean() * len(self.semi.recipe.views)
+        if "orientation" in parts and self.skeleton.axis:
+            guesses = net.to_pixels(expected_cells(output.heatmaps))
+            losses["orientation"] = orientation_loss(guesses, keypoints, in_view, self.skeleton)
+        if self.lessons:
+            predicted = Lesson(output.keypoints, output.score_logits.sigmoid(), keypoints, in_view)
+            losses["refinement"] = self.lessons.loss(predicted, subjects, random)
+
+        ramp = min(spent / RAMP_SHARE, 1.0)
+        weights = {
+            name: weight if name == "refinement" else weight * ramp
+            for name, weight in self.semi.weights
+            if name in losses
+        }
+        readings = {
+            CONFIDENCE: pseudo.reading.scores.mean(),
+            "pseudo-label weight": pseudo.weights.mean(),
+        }
+        if refiner:
+            before, after = refiner.held_out_errors
+            readings["refiner held-out ratio"] = after / before.clamp(min=1e-9)
+        return Measures(losses, weights, readings)
+
+    def _strong_views(
+        self, patches: list[Patch], pseudo: PseudoLabels, random: np.random.Generator
+    ) -> StrongViews:
+        batches = []
+        for occlusions in self.semi.recipe.views:
+            bases = pseudo.reading.crops
+            if "rotation" in self.semi.parts:
+                turned = (
+                    replace(pose, angle=random.uniform(-180, 180)) for pose in pseudo.reading.poses
+                )
+                bases = list(map(self.teacher.reader.upright_crop, turned))
+            crops = [strong_view(weak, self.net.size, random) for weak in bases]
+            cut = map(Crop.cut, crops, (patch.image for patch in patches))
+            images = np.stack([relit(image, random) for image in cut])
+            images = occluded_views(images, pseudo.seen_from(crops), occlusions, random)
+            targets, weights = pseudo.targets(self.net, crops)
+            batches.append((torch.from_numpy(images).to(targets.device), targets, weights))
+        return StrongViews(*map(torch.cat, zip(*batches, strict=True)))
