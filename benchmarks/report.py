@@ -25,14 +25,18 @@ def benchmark_parser(command: str, description: str) -> Parser:
     add("--model", default="person", metavar="NAME|FOLDER", help="default: person")
     add("--backend", choices=BACKENDS, default="auto", help="default: auto")
     add("--threads", type=at_least(1), metavar="N", help="default: one for each core, up to 8")
-    add(
+    add_json_option(parser)
+    return parser
+
+
+def add_json_option(parser: Parser) -> None:
+    parser.add_argument(
         "--json",
         nargs="?",
         const="-",
         metavar="FILE",
         help="write JSON to FILE, or print it instead",
     )
-    return parser
 
 
 def hardware() -> dict[str, Any]:
@@ -50,7 +54,8 @@ def publish(
 ) -> None:
     """`rows` are the table, headings first, and `figures` are the same for programs."""
     machine = hardware()
-    report = {"version": REPORT_VERSION, "model": arguments.model, "hardware": machine, **figures}
+    subject = {"model": arguments.model} if "model" in arguments else {}
+    report = {"version": REPORT_VERSION, **subject, "hardware": machine, **figures}
     if arguments.json == "-":
         print(json.dumps(report, indent=1))
         return
@@ -60,7 +65,9 @@ def publish(
     for row in rows[1:]:
         table.add_row(*map(_cell, row))
     console = Console(markup=False, highlight=False, emoji=False, width=160)
-    console.print(f"{arguments.model} on {machine['cores']} cores of {machine['processor']}")
+    console.print(
+        f"{subject.get('model', 'Trained')} on {machine['cores']} cores of {machine['processor']}"
+    )
     console.print(table)
     if arguments.json:
         Path(arguments.json).write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")

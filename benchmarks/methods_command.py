@@ -1,0 +1,59 @@
+"""benchmark-methods"""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from floatpose.benchmarks.report import add_json_option, publish
+from floatpose.runtime.backend import usable_cores
+from floatpose.runtime.cli import Parser, at_least, one_line_errors
+
+# Small enough for two CPU cores to train every row in a working day.
+TRAINER_OPTIONS = ("--size", "112", "--freeze", "6", "--batch-size", "8", "--learning-rate", "2e-3")
+MAX_USUAL_JOBS = 4
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = Parser(
+        prog="benchmark-methods",
+        description="Compare PhysAstro-Pose with its baselines and ablations, on few labels.",
+        epilog="Repeat a command to resume it.",
+    )
+    add = parser.add_argument
+    add("--labels", required=True, type=Path, metavar="FILE", help="COCO JSON to draw from")
+    add("--val", required=True, type=Path, metavar="FILE", help="COCO JSON to score on")
+    add("--out", required=True, type=Path, metavar="DIR", help="holds the runs")
+    for option, default, meaning in (
+        ("--labelled", 225, "subjects that keep their keypoints"),
+        ("--unlabelled", 1859, "subjects that keep only a box"),
+        ("--seeds", 3, "draws of those, for the supervised rows and the full method"),
+        ("--first-steps", 2000, "supervised steps that every row starts from"),
+        ("--later-steps", 800, "steps of each later row"),
+        ("--jobs", min(usable_cores(), MAX_USUAL_JOBS), "runs at a time"),
+    ):
+        add(option, type=at_least(1), default=default, metavar="N", help=f"{meaning} ({default})")
+    add(
+        "trainer_options",
+        nargs="*",
+        metavar="-- OPTION",
+        help=f"for train-pose, in place of {' '.join(TRAINER_OPTIONS)}",
+    )
+    add_json_option(parser)
+    arguments = parser.parse_args(argv)
+    with one_line_errors(parser.prog, extra="train"):
+        from floatpose.benchmarks.methods import Protocol, compare_methods  # Needs PyTorch.
+        from floatpose.benchmarks.methods_table import method_table
+
+        protocol = Protocol(
+            arguments.labelled,
+            arguments.unlabelled,
+            arguments.seeds,
+            arguments.first_steps,
+            arguments.later_steps,
+            tuple(arguments.trainer_options or TRAINER_OPTIONS),
+        )
+        outcomes = compare_methods(
+            arguments.labels, arguments.val, protocol, arguments.out, arguments.jobs
+        )
+        figures = {"protocol": asdict(protocol), "results": [*map(asdict, outcomes)]}
+        publish(arguments, figures, method_table(outcomes))
