@@ -25,7 +25,7 @@ HEADINGS = (
 def main(argv: Sequence[str] | None = None) -> None:
     parser = benchmark_parser("benchmark-accuracy", "Measure AP, AR and pixel error on labels.")
     add = parser.add_argument
-    add("--val", "--labels", required=True, nargs="+", type=Path, metavar="FILE", help="COCO JSON")
+    add("--val", "--labels", required=True, nargs="+", type=Path, metavar="PATH", help="labels")
     add("--boxes", choices=["given", "detector"], default="given", help="default: given")
     add("--turn", nargs="+", type=float, default=[0.0], metavar="DEGREES", help="turn the images")
     arguments = parser.parse_args(argv)
@@ -33,11 +33,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("--turn takes degrees")
     with one_line_errors(parser.prog, extra="accuracy"):
         from floatpose.benchmarks.accuracy import measure_accuracy  # Needs pycocotools.
-        from floatpose.train.coco import read_coco
+        from floatpose.train.formats.any_format import read_labels
 
         estimator = Estimator(arguments.model, arguments.backend, arguments.threads)
         results, rows = [], []
-        for file in [read_coco(path) for path in arguments.val]:
+        for file in [read_labels(path, "val") for path in arguments.val]:
             for turn in arguments.turn:
                 say(
                     f"Scoring {len(file.images)} images of {file.title}, turned by {turn:g} degrees"

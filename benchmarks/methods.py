@@ -14,8 +14,8 @@ from floatpose.runtime.backend import usable_cores
 from floatpose.runtime.cli import say
 from floatpose.runtime.errors import FloatposeError
 from floatpose.runtime.pose_reader import PoseReader
-from floatpose.train.coco import read_coco
 from floatpose.train.device import as_graph
+from floatpose.train.formats.any_format import read_labels
 from floatpose.train.labels import LabelFile, joined, refuse_shared_images
 from floatpose.train.methods import PARTS
 from floatpose.train.networks import load_network
@@ -26,11 +26,11 @@ CONTROL = "supervised-longer"
 FULL = "physastro"
 # What each row adds to the command that starts from the first row's network.
 LATER_ROWS = {
+    FULL: ["--method", "physastro"],
     CONTROL: [],
     "pseudopose": ["--method", "pseudopose"],
     "posecons": ["--method", "posecons"],
     "multiaugs": ["--method", "multiaugs"],
-    FULL: ["--method", "physastro"],
     **{f"{FULL}-less-{part}": ["--method", "physastro", "--without", part] for part in PARTS},
 }
 ROWS_FOR_EVERY_SEED = (CONTROL, FULL)
@@ -67,7 +67,7 @@ def compare_methods(
     labels: Path, val: Path, protocol: Protocol, out: Path, jobs: int
 ) -> list[Outcome]:
     """Runs that are finished in `out` are only scored, and unfinished ones are resumed."""
-    file, held_out = read_coco(labels), read_coco(val)
+    file, held_out = read_labels(labels), read_labels(val, "val")
     refuse_shared_images([file], [held_out])
     trials = [t for seed in range(protocol.seeds) for t in _trials(file, val, protocol, seed, out)]
     threads = max(usable_cores() // jobs, 1)

@@ -9,7 +9,7 @@ from floatpose.runtime.backend import usable_cores
 from floatpose.runtime.cli import Parser, at_least, one_line_errors
 
 # Small enough for two CPU cores to train every row in a working day.
-TRAINER_OPTIONS = ("--size", "112", "--freeze", "6", "--batch-size", "8", "--learning-rate", "2e-3")
+TRAINER_OPTIONS = "--backbone mobilenetv3-skips --size 128 --freeze 3 --learning-rate 2e-3"
 MAX_USUAL_JOBS = 4
 
 
@@ -20,15 +20,15 @@ def main(argv: Sequence[str] | None = None) -> None:
         epilog="Repeat a command to resume it.",
     )
     add = parser.add_argument
-    add("--labels", required=True, type=Path, metavar="FILE", help="COCO JSON to draw from")
-    add("--val", required=True, type=Path, metavar="FILE", help="COCO JSON to score on")
+    add("--labels", required=True, type=Path, metavar="PATH", help="labels to draw from")
+    add("--val", required=True, type=Path, metavar="PATH", help="labels to score on")
     add("--out", required=True, type=Path, metavar="DIR", help="holds the runs")
     for option, default, meaning in (
         ("--labelled", 225, "subjects that keep their keypoints"),
         ("--unlabelled", 1859, "subjects that keep only a box"),
         ("--seeds", 3, "draws of those, for the supervised rows and the full method"),
-        ("--first-steps", 2000, "supervised steps that every row starts from"),
-        ("--later-steps", 800, "steps of each later row"),
+        ("--first-steps", 4000, "supervised steps that every row starts from"),
+        ("--later-steps", 2000, "steps of each later row"),
         ("--jobs", min(usable_cores(), MAX_USUAL_JOBS), "runs at a time"),
     ):
         add(option, type=at_least(1), default=default, metavar="N", help=f"{meaning} ({default})")
@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         "trainer_options",
         nargs="*",
         metavar="-- OPTION",
-        help=f"for train-pose, in place of {' '.join(TRAINER_OPTIONS)}",
+        help=f"for train-pose, in place of {TRAINER_OPTIONS}",
     )
     add_json_option(parser)
     arguments = parser.parse_args(argv)
@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             arguments.seeds,
             arguments.first_steps,
             arguments.later_steps,
-            tuple(arguments.trainer_options or TRAINER_OPTIONS),
+            tuple(arguments.trainer_options or TRAINER_OPTIONS.split()),
         )
         outcomes = compare_methods(
             arguments.labels, arguments.val, protocol, arguments.out, arguments.jobs

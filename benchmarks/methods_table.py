@@ -15,7 +15,7 @@ def method_table(outcomes: Sequence[Outcome]) -> list[Sequence[object]]:
         return outcome.figures["AP"] - max(control.figures["AP"] for control in controls)
 
     rows: list[Sequence[object]] = [("method", *names, "AP gain", "AP by seed", "minutes")]
-    for row in dict.fromkeys(outcome.row for outcome in outcomes):
+    for row in dict.fromkeys([FIRST, CONTROL, *(outcome.row for outcome in outcomes)]):
         runs = [outcome for outcome in outcomes if outcome.row == row]
         rows.append(
             (

@@ -27,12 +27,11 @@ from floatpose.runtime.manifest import GraphSpec, PoseSpec
 from floatpose.runtime.model_parts import DetectorPart, PosePart, described
 from floatpose.runtime.pose_reader import Look, PoseReader
 from floatpose.train.checkpoint import Progress
-from floatpose.train.coco import read_coco
 from floatpose.train.device import as_graph
+from floatpose.train.holding_out import read_run_labels
 from floatpose.train.labels import (
     LabelFile,
     joined,
-    refuse_shared_images,
     short_name,
     thinned,
     with_poses,
@@ -123,13 +122,12 @@ def _load(run: Path, task: str) -> tuple[Network, Settings, Progress]:
 def _labels(settings: Settings, request: Request) -> tuple[list[LabelFile], list[LabelFile]]:
     """The validation files, and the training files if they are still where they were."""
     val = request.val or settings.val
-    labels = [path for path in settings.labels if path.is_file()]
-    has_moved = not request.val and not all(path.is_file() for path in settings.val)
+    labels = [path for path in settings.labels if path.exists()]
+    has_moved = not request.val and not all(path.exists() for path in settings.val)
     if has_moved or not (val or labels):
         raise InputError("the run's label files have moved: name some to check on with --val")
-    held_out, seen = [read_coco(path) for path in val], [read_coco(path) for path in labels]
-    refuse_shared_images(seen, held_out)
-    return held_out, seen
+    read = read_run_labels(labels, val, settings.val_share)
+    return read.val, read.train
 
 
 def _sample(files: Sequence[LabelFile]) -> list[LabelFile]:

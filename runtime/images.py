@@ -11,10 +11,11 @@ from floatpose.runtime.errors import InputError
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 
 
-def read_image(path: Path) -> Image:
-    """The picture as a viewer shows it, with any EXIF turn applied."""
+def read_image(path: Path, as_stored: bool = False) -> Image:
+    """The picture as a viewer shows it, with any EXIF turn applied, unless `as_stored`."""
+    flags = cv2.IMREAD_COLOR | (cv2.IMREAD_IGNORE_ORIENTATION if as_stored else 0)
     try:
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+        image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except cv2.error:

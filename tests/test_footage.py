@@ -1,5 +1,6 @@
 import json
 import logging
+import pickle
 import shutil
 
 import cv2
@@ -10,9 +11,10 @@ import shapes
 from floatpose.runtime import InputError
 from floatpose.runtime.detector import Detector
 from floatpose.runtime.errors import FloatposeError
-from floatpose.train.coco import read_coco
 from floatpose.train.footage.cache import open_footage
 from floatpose.train.footage.patches import MAX_SUBJECT_PIXELS, patch_around
+from floatpose.train.formats.coco import read_coco
+from floatpose.train.holding_out import RunLabels
 
 SLEEPER = shapes.Creature(250, 170, 40, colour=shapes.BLUE)
 
@@ -23,8 +25,9 @@ def tumbling(count):
 
 @pytest.fixture
 def search(model, tmp_path):
-    def opened(*paths, val=(), detector=model):
-        return open_footage(paths, [read_coco(path) for path in val], detector, tmp_path / "cache")
+    def opened(*paths, val=(), train=(), detector=model):
+        labels = RunLabels([*map(read_coco, train)], [*map(read_coco, val)], [])
+        return open_footage(paths, labels, detector, tmp_path / "cache")
 
     return opened
 
@@ -99,8 +102,18 @@ def test_whatever_val_names_is_left_out(search, tmp_path):
     assert len(search(stills.parent, val=[named_still])) == 3 + in_clip
     named_frame = val_naming(tmp_path, file_name="all/clip.avi", frame_index=3)
     assert len(search(stills.parent, val=[named_frame])) == 4
-    with pytest.raises(InputError, match="apart from what --val names"):
+    with pytest.raises(InputError, match="apart from what validation uses"):
         search(clip, val=[named_frame])
+
+
+def test_a_video_that_is_trained_on_too_loses_only_its_validation_stretch(search, tmp_path):
+    clip = shapes.write_video(tmp_path / "clip.avi", tumbling(120))
+    train = val_naming(tmp_path, file_name="clip.avi", frame_index=3).rename(tmp_path / "t.json")
+    val = val_naming(tmp_path, file_name="clip.avi", frame_index=110)
+    first_part = shapes.write_video(tmp_path / "first.avi", tumbling(80))
+    assert (
+        len(search(clip, train=[train], val=[val])) == len(search(first_part)) < len(search(clip))
+    )
 
 
 def test_a_val_still_saved_from_the_footage_is_recognised(search, tmp_path):
@@ -116,11 +129,22 @@ def test_boxes_come_from_a_label_file_or_a_detector_run(search, trained, tmp_pat
     labels = shapes.write_labels(tmp_path, "boxed", 10)
     assert len(search(labels, detector=None)) == 12
     shutil.copy(labels, tmp_path / "val.json")
-    with pytest.raises(InputError, match="apart from what --val names"):
+    with pytest.raises(InputError, match="apart from what validation uses"):
         search(labels, val=[tmp_path / "val.json"], detector=None)
     assert 9 <= len(search(tmp_path / "boxed", detector=trained / "detector")) <= 13
     with pytest.raises(InputError, match="give --detector"):
         search(tmp_path / "boxed", detector=None)
+
+
+def test_what_training_holds_does_not_grow_with_the_video(search, tmp_path):
+    def measured(frames):
+        scenes = [[shapes.Creature(160, 120, 5.3 * n, 70 + n % 29)] for n in range(frames)]
+        clip = shapes.write_video(tmp_path / f"{frames}.avi", scenes)
+        return search(clip)
+
+    short, long = measured(30), measured(400)
+    assert len(long) > 8 * len(short)
+    assert len(pickle.dumps(long)) == len(pickle.dumps(short)), "training holds only file names"
 
 
 def test_a_large_subject_is_shrunk_with_its_box():

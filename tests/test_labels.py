@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from floatpose.runtime import InputError
 from floatpose.runtime.skeleton import COCO17
-from floatpose.train.coco import read_coco
+from floatpose.train.formats.coco import read_coco
 from floatpose.train.labels import joined, refuse_shared_images
 from floatpose.train.skeletons import choose_skeleton, inferred_skeleton
 

@@ -20,8 +20,8 @@ from floatpose.runtime.pose_reader import PoseReader
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.runtime.sources.demo import PHOTOGRAPH
 from floatpose.train import detector_command, pose_command
-from floatpose.train.coco import read_coco
 from floatpose.train.device import as_graph
+from floatpose.train.formats.coco import read_coco
 from floatpose.train.graph_weights import load_graph_weights
 from floatpose.train.networks import build_network, load_network
 from floatpose.train.origins import open_origin, origin_path
@@ -89,7 +89,7 @@ def test_a_folder_with_a_shipped_name_needs_its_dot(model, tmp_path, monkeypatch
 
 def test_a_version_1_run_opens_and_resumes(labels, tmp_path):
     options = ["--labels", labels, "--backbone", "tiny", "--size", 64, "--out", tmp_path]
-    pose_command.main([*map(str, options), "--steps", "2"])
+    pose_command.main([*map(str, options), "--steps", "2", "--val-share", "0"])
     first_version = {
         "version": 1,
         "task": "pose",
@@ -113,3 +113,4 @@ def test_a_version_1_run_opens_and_resumes(labels, tmp_path):
     assert load_network(tmp_path)[1].semi is None
     pose_command.main([*map(str, options), "--steps", "4"])
     assert [row["step"] for row in load_network(tmp_path)[2].history] == [1, 2, 3, 4]
+    assert load_network(tmp_path)[1].val_share == 0, "it goes on with all of its labels"

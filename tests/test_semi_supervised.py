@@ -31,7 +31,18 @@ def data(tmp_path_factory):
 def options(data, trained, tmp_path):
     def made(*more, run="run", steps=4):
         files = ["--labels", data / "few.json", "--unlabelled", data / "boxed.json"]
-        rest = ["--init", trained / "pose", "--batch-size", 4, "--steps", steps, "--device", "cpu"]
+        rest = [
+            "--init",
+            trained / "pose",
+            "--batch-size",
+            4,
+            "--val-share",
+            0,
+            "--steps",
+            steps,
+            "--device",
+            "cpu",
+        ]
         return [*map(str, [*files, *rest, "--out", tmp_path / run, *more])]
 
     return made

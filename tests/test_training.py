@@ -16,10 +16,10 @@ from floatpose.runtime import InputError
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.train import loop, pose_command, pose_samples
 from floatpose.train.backbone_specs import BACKBONES
-from floatpose.train.coco import read_coco
 from floatpose.train.detector_loss import detector_losses
 from floatpose.train.detector_net import DetectorNet
 from floatpose.train.detector_samples import DetectorSamples
+from floatpose.train.formats.coco import read_coco
 from floatpose.train.labels import joined
 from floatpose.train.networks import load_network
 from floatpose.train.pose_loss import pose_losses

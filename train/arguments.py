@@ -9,6 +9,7 @@ from floatpose.runtime.cli import Parser, at_least, one_line_errors, positive_nu
 
 DEFAULT_MINUTES = 60
 DEFAULT_BATCH_SIZE = 16
+DEFAULT_VAL_SHARE = 0.15
 
 
 def training_parser(
@@ -19,9 +20,16 @@ def training_parser(
         prog=command, description=description, epilog="Repeat a command to resume its run."
     )
     add = parser.add_argument
-    files: dict[str, Any] = {"nargs": "+", "action": "extend", "type": Path, "metavar": "FILE"}
-    add("--labels", required=True, help="COCO-keypoints JSON to train on", **files)
-    add("--val", default=[], help="COCO-keypoints JSON to validate on", **files)
+    files: dict[str, Any] = {"nargs": "+", "action": "extend", "type": Path, "metavar": "PATH"}
+    add("--labels", required=True, help="COCO, DeepLabCut, YOLO-pose or SLEAP labels", **files)
+    add("--val", default=[], help="the same, to validate on", **files)
+    add(
+        "--val-share",
+        type=float,
+        metavar="S",
+        help=f"without --val, hold this much out, by video (default: {DEFAULT_VAL_SHARE})",
+    )
+    add("--dry-run", action="store_true", help="draw the labels as they were read, and stop")
     add("--out", required=True, type=Path, metavar="RUN", help="the run folder")
     add("--backbone", choices=backbones, help=f"default: {backbones[0]}")
     add("--size", type=width_x_height, metavar="WxH", help="the network's input, in pixels")

@@ -8,13 +8,13 @@ from floatpose.runtime.detector import DETECTOR_SIZE
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.files import validated
 from floatpose.runtime.skeleton import Skeleton
-from floatpose.train.arguments import DEFAULT_BATCH_SIZE, DEFAULT_MINUTES
+from floatpose.train.arguments import DEFAULT_BATCH_SIZE, DEFAULT_MINUTES, DEFAULT_VAL_SHARE
 from floatpose.train.backbone_specs import BACKBONES
 from floatpose.train.footage.finders import usual_detector
 from floatpose.train.methods import PAPER_WEIGHTS, PARTS, LossWeights, MethodName, SemiSupervision
 from floatpose.train.origins import Origin, origin_path
 from floatpose.train.processes import process_count
-from floatpose.train.settings import Budget, Settings
+from floatpose.train.settings import MAX_VAL_SHARE, Budget, Settings
 
 PAPER_BACKBONES = ("resnet18", "resnet50")
 PAPER_BATCH_SIZE, PAPER_EPOCHS = 32, 100
@@ -25,6 +25,7 @@ def chosen_settings(
     arguments: argparse.Namespace,
     skeleton: Skeleton | None,
     parent: Origin | None,
+    val_share: float,
 ) -> Settings:
     is_paper = arguments.preset == "paper"
     usual_backbone = PAPER_BACKBONES[0] if is_paper else arguments.default_backbone
@@ -48,6 +49,7 @@ def chosen_settings(
         "learning_rate": arguments.learning_rate,
         "seed": arguments.seed,
         "budget": Budget(steps=arguments.steps, minutes=minutes),
+        "val_share": val_share,
         "preset": arguments.preset,
         "semi": _semi_supervision(arguments, skeleton, parent) if skeleton else None,
     }
@@ -60,6 +62,14 @@ def chosen_settings(
             if getattr(parent, name) != getattr(settings, name):
                 raise InputError(f"--init {arguments.init} was trained with another {name}")
     return settings
+
+
+def chosen_val_share(arguments: argparse.Namespace, started: Settings | None) -> float:
+    if arguments.val_share is None:
+        return started.val_share if started else 0.0 if arguments.val else DEFAULT_VAL_SHARE
+    if arguments.val or not 0 <= arguments.val_share <= MAX_VAL_SHARE:
+        raise InputError(f"--val-share goes from 0 to {MAX_VAL_SHARE}, and in place of --val")
+    return arguments.val_share
 
 
 def with_paper_budget(settings: Settings, samples_per_epoch: int) -> Settings:

@@ -1,6 +1,7 @@
 """Labelled images, whatever file they came from."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -34,10 +35,18 @@ class LabelledImage:
     """(N, 4) regions of subjects too many to label."""
     complete: bool
     """Whether every subject is known to have a box, so that the rest is background."""
+    video: Path | None = None
+    """The video that a still was taken from, if that is known."""
+    fetch: Callable[[], Image] | None = None
+    """Set where the pixels are inside a label file."""
 
     def read(self) -> Image:
-        if self.frame_index is None:
+        if self.fetch:
+            image = self.fetch()
+        elif self.frame_index is None:
             image = read_image(self.path)
+            if self.size != size_of(image) and self.size == size_of(image)[::-1]:
+                image = read_image(self.path, as_stored=True)  # Labelled without its EXIF turn.
         else:
             image = _read_video_frame(self.path, self.frame_index)
         if self.size not in (None, size_of(image)):
@@ -46,6 +55,14 @@ class LabelledImage:
                 "it has been resized or turned since"
             )
         return image
+
+    @property
+    def moment(self) -> tuple[Path, int] | None:
+        """The video and frame that this is. A still's name ends in its frame number."""
+        if self.frame_index is not None:
+            return self.path, self.frame_index
+        number = re.search(r"[0-9]{1,9}$", self.path.stem)
+        return (self.video, int(number[0])) if self.video and number else None
 
     def boxes(self) -> Array:
         return np.array([subject.box for subject in self.subjects]).reshape(-1, 4)
@@ -65,10 +82,17 @@ class LabelFile:
     covered: Array
     """(K,) bool: the keypoints that this file has. It says nothing about the others."""
     images: tuple[LabelledImage, ...]
+    mirror_pairs: tuple[tuple[str, str], ...] = ()
+    """Those that the file states."""
 
     @property
     def title(self) -> str:
         return short_name(self.path)
+
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether its keypoints are only numbered, so that a skeleton may name them in order."""
+        return self.names == tuple(str(number + 1) for number in range(len(self.names)))
 
 
 def short_name(path: Path) -> str:
@@ -84,6 +108,8 @@ def canonical(name: str) -> str:
 def joined(file: LabelFile, names: Sequence[str]) -> LabelFile:
     """The same labels with their keypoints arranged, by name, as `names`."""
     column_of = {canonical(name): column for column, name in enumerate(file.names)}
+    if file.is_unnamed and len(names) == len(file.names) and not set(names) & set(file.names):
+        column_of = {canonical(name): column for column, name in enumerate(names)}
     covered = np.array([canonical(name) in column_of for name in names])
     if not covered.any():
         raise InputError(

@@ -11,13 +11,14 @@ import torch
 
 from floatpose.runtime.errors import InputError
 from floatpose.train.checkpoint import CHECKPOINT_NAME
-from floatpose.train.choices import chosen_settings, with_paper_budget
-from floatpose.train.coco import read_coco
+from floatpose.train.choices import chosen_settings, chosen_val_share, with_paper_budget
 from floatpose.train.detector_net import DetectorNet
 from floatpose.train.detector_task import detector_task
 from floatpose.train.device import choose_device, has_bf16
+from floatpose.train.dry_run import dry_run
 from floatpose.train.footage.cache import Footage, open_footage
-from floatpose.train.labels import LabelFile, refuse_shared_images
+from floatpose.train.holding_out import RunLabels, read_run_labels
+from floatpose.train.labels import LabelFile
 from floatpose.train.loop import Execution, train
 from floatpose.train.networks import Network, build_network
 from floatpose.train.origins import open_origin, origin_path
@@ -26,10 +27,10 @@ from floatpose.train.pose_net import PoseNet
 from floatpose.train.pose_task import pose_task
 from floatpose.train.processes import is_lead, process_count
 from floatpose.train.reports import summary
-from floatpose.train.run_folder import refuse_other_work
+from floatpose.train.run_folder import refuse_other_work, started_settings
 from floatpose.train.semi.task import semi_supervised
 from floatpose.train.settings import Settings
-from floatpose.train.skeletons import choose_skeleton, describe
+from floatpose.train.skeletons import choose_skeleton, describe, open_questions
 from floatpose.train.task import Task
 
 MAX_WORKERS = 8
@@ -42,18 +43,27 @@ def launch(kind: Literal["pose", "detector"], arguments: argparse.Namespace) -> 
     if not is_lead():
         log.setLevel(logging.WARNING)
     device, run = choose_device(arguments.device), arguments.out
-    labels = [read_coco(path) for path in arguments.labels]
-    val = [read_coco(path) for path in arguments.val]
-    refuse_shared_images(labels, val)
+    started = started_settings(run)
+    val_share = chosen_val_share(arguments, started)
+    read = read_run_labels(arguments.labels, arguments.val, val_share)
+    labels, val = read.train, read.val
     parent = open_origin(origin_path(arguments.init), kind) if arguments.init else None
     skeleton = None
     if kind == "pose":
-        inherited = parent.skeleton if parent and not arguments.skeleton else None
+        earlier = started or parent
+        inherited = earlier.skeleton if earlier and not arguments.skeleton else None
         skeleton = inherited or choose_skeleton(arguments.skeleton, labels)
         log.info("Skeleton: %s", describe(skeleton))
-    settings = chosen_settings(kind, arguments, skeleton, parent)
+        for question in [] if inherited else open_questions(skeleton):
+            log.info(question)
+    for note in read.notes:
+        log.info(note)
+    settings = chosen_settings(kind, arguments, skeleton, parent, val_share)
     if is_lead():
         refuse_other_work(run, settings)  # Before hours of footage are searched in vain.
+    if arguments.dry_run:
+        dry_run([*labels, *val], skeleton, run)
+        return
 
     torch.manual_seed(settings.seed)
     needs_weights = is_lead() and not (run / CHECKPOINT_NAME).exists()
@@ -65,7 +75,7 @@ def launch(kind: Literal["pose", "detector"], arguments: argparse.Namespace) -> 
     epoch = sum(len(image.posed_subjects()) for file in labels for image in file.images)
     if settings.semi:
         teacher = _frozen_teacher(settings, labels, device)
-        footage = _footage(settings, val, arguments.cache or run.resolve().parent / CACHE_NAME)
+        footage = _footage(settings, read, arguments.cache or run.resolve().parent / CACHE_NAME)
         task, epoch = semi_supervised(task, settings, footage, teacher), len(footage)
     if settings.preset == "paper" and not (arguments.steps or arguments.minutes):
         settings = with_paper_budget(settings, epoch)
@@ -101,9 +111,9 @@ def _frozen_teacher(
     return teacher.requires_grad_(False).to(device)
 
 
-def _footage(settings: Settings, val: Sequence[LabelFile], cache: Path) -> Footage:
+def _footage(settings: Settings, labels: RunLabels, cache: Path) -> Footage:
     assert settings.semi
-    footage = open_footage(settings.semi.unlabelled, val, settings.semi.detector, cache)
+    footage = open_footage(settings.semi.unlabelled, labels, settings.semi.detector, cache)
     log.info("Footage: %d views of subjects, kept in %s", len(footage), cache)
     return footage
 

@@ -66,7 +66,7 @@ def train(task: Task, settings: Settings, run: Path, execution: Execution) -> Pr
                 saved_at = time.monotonic()
         if is_lead():
             save(progress)
-            write_sheet(run, task.illustrate())
+            write_sheet(run / "predictions.jpg", task.illustrate())
     return progress
 
 

@@ -77,9 +77,9 @@ def write_curves(run: Path, history: Sequence[Row]) -> None:
     write_atomically(run / "curves.png", picture.getvalue())
 
 
-def write_sheet(run: Path, tiles: Sequence[Image]) -> None:
+def write_sheet(path: Path, tiles: Sequence[Image]) -> None:
     padded = [*tiles, *[np.zeros_like(tiles[0])] * (-len(tiles) % SHEET_COLUMNS)]
     rows = [
         np.hstack(padded[at : at + SHEET_COLUMNS]) for at in range(0, len(padded), SHEET_COLUMNS)
     ]
-    write_atomically(run / "predictions.jpg", cv2.imencode(".jpg", np.vstack(rows))[1].tobytes())
+    write_atomically(path, cv2.imencode(".jpg", np.vstack(rows))[1].tobytes())

@@ -13,13 +13,21 @@ from floatpose.train.settings import RUN_VERSION, Settings
 
 SETTINGS_NAME = "settings.json"
 LOCK_NAME = ".lock"
-LEFT_BY_A_KILL = {LOCK_NAME, f"{SETTINGS_NAME}.partial"}
+LABELS_SHEET_NAME = "labels.jpg"
+# What a dry run or a kill leaves in a folder that is not a run yet.
+LEFTOVERS = {LABELS_SHEET_NAME, LOCK_NAME, f"{SETTINGS_NAME}.partial"}
 
 
 def read_settings(run: Path) -> Settings:
     if not (run / SETTINGS_NAME).is_file():
         raise InputError(f"{run} is not a training run: it has no {SETTINGS_NAME}")
     return read_versioned(run / SETTINGS_NAME, Settings, RUN_VERSION)
+
+
+def started_settings(run: Path) -> Settings | None:
+    """The settings of the run that a command would resume."""
+    has_started = (run / CHECKPOINT_NAME).exists() and (run / SETTINGS_NAME).is_file()
+    return read_settings(run) if has_started else None
 
 
 @contextmanager
@@ -36,7 +44,7 @@ def opened_run(run: Path, settings: Settings) -> Iterator[None]:
 
 
 def refuse_other_work(run: Path, settings: Settings) -> None:
-    if not run.exists() or (run.is_dir() and {e.name for e in run.iterdir()} <= LEFT_BY_A_KILL):
+    if not run.exists() or (run.is_dir() and {e.name for e in run.iterdir()} <= LEFTOVERS):
         return
     if not (run / SETTINGS_NAME).is_file():
         raise InputError(f"{run} already holds something else: choose another --out")

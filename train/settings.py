@@ -1,9 +1,9 @@
 """The settings of a training run, as stored in its folder."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from floatpose.runtime.files import Value
 from floatpose.runtime.manifest import MAX_INPUT_SIDE
@@ -12,6 +12,7 @@ from floatpose.train.backbone_specs import BACKBONES, BackboneSpec
 from floatpose.train.methods import SemiSupervision
 
 RUN_VERSION = 2
+MAX_VAL_SHARE = 0.5
 
 Preset = Literal["default", "paper"]
 
@@ -45,6 +46,8 @@ class Settings(Value):
     learning_rate: PositiveFloat
     seed: NonNegativeInt
     budget: Budget
+    val_share: Annotated[float, Field(ge=0, le=MAX_VAL_SHARE)] = 0.0
+    """How much of the labels is held out, where there is no `val`."""
     preset: Preset = "default"
     semi: SemiSupervision | None = None
     """None for training on labels alone."""
@@ -56,7 +59,7 @@ class Settings(Value):
     @model_validator(mode="before")
     @classmethod
     def _migrated(cls, content: Any) -> Any:
-        """Version 1 lacked `preset` and `semi`, whose defaults describe its runs."""
+        """Version 1 lacked the fields that have defaults, which describe its runs."""
         is_first = isinstance(content, dict) and content.get("version") == 1
         return content | {"version": RUN_VERSION} if is_first else content
 

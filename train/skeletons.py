@@ -1,5 +1,6 @@
 """Choose the skeleton to train: by name, from a file, or from the labels."""
 
+import json
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,54 +12,59 @@ from floatpose.runtime.skeleton import COCO17, Axis, Skeleton
 from floatpose.train.labels import LabelFile, canonical
 
 NAMED_SKELETONS = {"coco17": COCO17}
+# Parts of names that mark the ends of a body, the steadiest first.
+HEAD_WORDS = ("snout", "nose", "head", "mouth", "beak")
+TAIL_WORDS = ("tailbase", "peduncle", "tailroot", "tail", "caudal")
+
+Pairs = tuple[tuple[str, str], ...]
 
 
-def read_skeleton(choice: str) -> Skeleton:
+def read_skeleton(choice: str, inferred: Skeleton | None = None) -> Skeleton:
+    """A file without `names` only corrects what was `inferred` from the labels."""
     if choice in NAMED_SKELETONS:
         return NAMED_SKELETONS[choice]
     if not Path(choice).exists():
         raise InputError(
             f"--skeleton {choice} is neither a file nor one of: {', '.join(NAMED_SKELETONS)}"
         )
-    return validated(Skeleton, read_json(Path(choice)), choice)
+    content = read_json(Path(choice))
+    if inferred and isinstance(content, dict) and "names" not in content:
+        content = dict(inferred) | content
+    return validated(Skeleton, content, choice)
 
 
 def choose_skeleton(choice: str | None, files: Sequence[LabelFile]) -> Skeleton:
+    first, agree = files[0], len({frozenset(map(canonical, file.names)) for file in files}) == 1
+    inferred = None
+    if agree and first.names:
+        inferred = inferred_skeleton(first.names, first.edges, first.mirror_pairs)
     if choice is not None:
-        return read_skeleton(choice)
-    if len({frozenset(map(canonical, file.names)) for file in files}) > 1:
+        return read_skeleton(choice, inferred)
+    if not agree:
         raise InputError("the label files have different keypoints: choose some with --skeleton")
-    if not files[0].names:
-        raise InputError(f"{files[0].path} has boxes but no keypoints")
-    return inferred_skeleton(files[0].names, files[0].edges)
+    if inferred is None:
+        raise InputError(f"{first.path} has boxes but no keypoints")
+    return inferred
 
 
-def inferred_skeleton(names: tuple[str, ...], edges: tuple[tuple[str, str], ...]) -> Skeleton:
-    """Work out only what the names make plain: a wrong mirror pair would spoil training."""
+def inferred_skeleton(names: tuple[str, ...], edges: Pairs, stated_pairs: Pairs = ()) -> Skeleton:
+    """Work out only what the labels make plain: a wrong mirror pair would spoil training."""
     if names == COCO17.names:
         return COCO17
-    pairs = _mirror_pairs(names)
-    shoulders, hips = (
-        next((pair for pair in pairs if part in canonical(pair[0])), None)
-        for part in ("shoulder", "hip")
-    )
+    stated = {name for pair in stated_pairs for name in pair}
+    pairs = (*stated_pairs, *(pair for pair in _mirror_pairs(names) if stated.isdisjoint(pair)))
     paired = {name for pair in pairs for name in pair}
-    one_sided = any(re.search("left|right", canonical(name)) for name in set(names) - paired)
+    single = [name for name in names if name not in paired]
+    one_sided = any(re.search("left|right", canonical(name)) for name in single)
     is_chain = set(map(frozenset, edges)) == set(map(frozenset, pairwise(names)))
-    is_midline = is_chain and not pairs and bool(re.search("head|snout|nose", canonical(names[0])))
-
-    axis = None
-    if shoulders and hips:
-        axis = Axis(head=shoulders, tail=hips)
-    elif is_midline and len(names) > 1:
-        axis = Axis(head=names[:1], tail=(names[len(names) // 2],))
+    is_midline = is_chain and not pairs and _first_named(names[:1], HEAD_WORDS) is not None
     sigma_of = dict(zip(map(canonical, COCO17.names), COCO17.oks_sigmas(), strict=True))
     unknown = Skeleton(names=names).oks_sigmas()
     return Skeleton(
         names=names,
         edges=edges,
         mirror_pairs=pairs if (pairs or is_midline) and not one_sided else None,
-        axis=axis,
+        axis=_axis(single, pairs, is_midline),
         sigmas=tuple(map(sigma_of.get, map(canonical, names), unknown)),
     )
 
@@ -74,7 +80,43 @@ def describe(skeleton: Skeleton) -> str:
     return f"{len(skeleton.names)} keypoints; {mirror}; {turn}"
 
 
-def _mirror_pairs(names: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+def open_questions(skeleton: Skeleton) -> list[str]:
+    """What only the user knows, each with the line of a --skeleton file that answers it."""
+    first, last = (
+        json.dumps(name, ensure_ascii=False) for name in (skeleton.names[0], skeleton.names[-1])
+    )
+    questions = []
+    if skeleton.mirror_pairs is None:
+        questions.append(
+            'Which keypoints swap in a mirror? Say so in a --skeleton file: {"mirror_pairs": '
+            '[["left", "right"]]}, or {"mirror_pairs": []} if none do'
+        )
+    if skeleton.axis is None and len(skeleton.names) > 1:
+        questions.append(
+            "Which way does the body point? Say so in a --skeleton file, such as "
+            f'{{"axis": {{"head": [{first}], "tail": [{last}]}}}}'
+        )
+    return questions
+
+
+def _axis(single: list[str], pairs: Pairs, is_midline: bool) -> Axis | None:
+    shoulders, hips = (
+        next((pair for pair in pairs if part in canonical(pair[0])), None)
+        for part in ("shoulder", "hip")
+    )
+    if shoulders and hips:
+        return Axis(head=shoulders, tail=hips)
+    if is_midline and len(single) > 1:  # The front half, since a tail sweeps about.
+        return Axis(head=(single[0],), tail=(single[len(single) // 2],))
+    head, tail = _first_named(single, HEAD_WORDS), _first_named(single, TAIL_WORDS)
+    return Axis(head=(head,), tail=(tail,)) if head and tail and head != tail else None
+
+
+def _first_named(names: Sequence[str], words: Sequence[str]) -> str | None:
+    return next((name for word in words for name in names if word in canonical(name)), None)
+
+
+def _mirror_pairs(names: tuple[str, ...]) -> Pairs:
     """Names that differ only in left and right, or in an L and an R at either end."""
     name_of = {canonical(name): name for name in names}
     pairs = []

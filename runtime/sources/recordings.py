@@ -12,6 +12,9 @@ from floatpose.runtime.errors import InputError
 from floatpose.runtime.images import IMAGE_SUFFIXES, read_image
 from floatpose.runtime.sources.frames import Frame, Shot, SourceStatus
 
+VIDEO_SUFFIXES = frozenset(
+    {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
+)
 USUAL_FPS = 30.0
 MAX_FPS = 1000.0
 STILLS_FPS = 1.0

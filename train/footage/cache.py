@@ -20,9 +20,10 @@ from floatpose.train.footage.patches import (
     read_patch,
     write_patches,
 )
+from floatpose.train.footage.reserved import reserved_frames
 from floatpose.train.footage.sources import Source, find_sources, frames_of
 from floatpose.train.footage.thinning import RecentSubjects, alike, new_frames, thumbnail
-from floatpose.train.labels import LabelFile
+from floatpose.train.holding_out import RunLabels
 
 # Part of every file's name. Raise it when patches are found or stored in another way.
 CACHE_VERSION = 1
@@ -48,12 +49,12 @@ class Footage:
 
 
 def open_footage(
-    paths: Sequence[Path], val: Sequence[LabelFile], detector: Path | None, cache: Path
+    paths: Sequence[Path], labels: RunLabels, detector: Path | None, cache: Path
 ) -> Footage:
-    sources = find_sources(paths, val)
+    sources = find_sources(paths, reserved_frames(labels.train, labels.val))
     finder = open_finder(detector) if any(s.kind != "boxes" for s in sources) else None
     # Stills for labelling are often saved from the footage, under names that do not say so.
-    stills = [image for file in val for image in file.images if image.frame_index is None]
+    stills = [image for file in labels.val for image in file.images if image.frame_index is None]
     held_out = functools.cache(lambda: [thumbnail(image.read()) for image in stills])
     shared_key = CACHE_VERSION, _stamps([image.path for image in stills])
 
@@ -61,7 +62,8 @@ def open_footage(
     files = []
     for number, source in enumerate(sources, 1):
         boxes_from = finder.fingerprint if finder and source.kind != "boxes" else None
-        key = checksum(repr((shared_key, boxes_from, _stamps(source.files))).encode())
+        frames = source.skipped, [image.frame_index for image in source.boxed]
+        key = checksum(repr((shared_key, boxes_from, _stamps(source.files), frames)).encode())
         files.append(cache / f"{key[:32]}.sqlite")
         with FileLock(files[-1].with_suffix(".lock")):
             if not files[-1].exists():
@@ -70,7 +72,7 @@ def open_footage(
     footage = Footage(tuple(files), np.cumsum([0, *map(count_patches, files)]))
     if not len(footage):
         raise InputError(
-            "--unlabelled holds no subject that the detector finds, apart from what --val names"
+            "--unlabelled holds no subject that the detector finds, apart from what validation uses"
         )
     return footage
 

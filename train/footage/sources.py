@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -10,13 +10,16 @@ from typing import Literal
 from floatpose.runtime.arrays import Image
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.images import read_image
-from floatpose.runtime.sources.recordings import is_image, natural_order, open_recording
-from floatpose.train.coco import read_coco
-from floatpose.train.labels import LabelFile, LabelledImage
-
-VIDEO_SUFFIXES = frozenset(
-    {".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
+from floatpose.runtime.sources.recordings import (
+    VIDEO_SUFFIXES,
+    is_image,
+    natural_order,
+    open_recording,
 )
+from floatpose.train.footage.reserved import NOTHING, WHOLE_FILE
+from floatpose.train.formats.coco import read_coco
+from floatpose.train.labels import LabelledImage
+
 # Frames closer together than this teach little that is new, and each costs a detection.
 FRAME_GAP_SECONDS = 0.25
 
@@ -32,24 +35,28 @@ class Source:
     files: tuple[Path, ...]
     """Every file that its content depends on."""
     boxed: tuple[LabelledImage, ...] = ()
+    skipped: range = NOTHING
+    """Frames of a video."""
 
 
-def find_sources(paths: Sequence[Path], val: Sequence[LabelFile]) -> list[Source]:
-    """A video is left out whole if `val` names any frame of it: its neighbours are as good."""
-    held_out = {image.path for file in val for image in file.images}
-    taken: set[Path] = set()
+def find_sources(paths: Sequence[Path], reserved: Mapping[Path, range]) -> list[Source]:
+    taken = {file for file, frames in reserved.items() if frames == WHOLE_FILE}
     sources, left_out = [], set()
     for source in (source for path in paths for source in _sources_at(path)):
-        left_out |= held_out.intersection(source.files)
+        left_out |= reserved.keys() & set(source.files)
         if source.kind == "boxes":
-            boxed = tuple(image for image in source.boxed if image.path not in held_out)
+            boxed = tuple(
+                image
+                for image in source.boxed
+                if (image.frame_index or 0) not in reserved.get(image.path, NOTHING)
+            )
             files = (source.path, *(image.path for image in boxed))
             sources.append(replace(source, files=files, boxed=boxed))
-        elif files := tuple(f for f in source.files if f not in held_out and f not in taken):
+        elif files := tuple(file for file in source.files if file not in taken):
             taken.update(files)
-            sources.append(replace(source, files=files))
+            sources.append(replace(source, files=files, skipped=reserved.get(files[0], NOTHING)))
     if left_out:
-        log.info("Footage: leaving out %d of its files, which --val names", len(left_out))
+        log.info("Footage: leaving out what validation uses of %d of its files", len(left_out))
     return sources
 
 
@@ -62,7 +69,7 @@ def frames_of(source: Source) -> Iterator[Image]:
     try:
         while (seconds := recording.next_time()) is not None:
             frame = recording.take(seconds)
-            if seconds - taken_at >= FRAME_GAP_SECONDS:
+            if seconds - taken_at >= FRAME_GAP_SECONDS and frame.index not in source.skipped:
                 taken_at = seconds
                 yield frame.image
     finally:

@@ -135,14 +135,13 @@ class _Objective:
         self, patches: list[Patch], pseudo: PseudoLabels, random: np.random.Generator
     ) -> StrongViews:
         batches = []
-        for occlusions in self.semi.recipe.views:
+        for number, occlusions in enumerate(self.semi.recipe.views):
             bases = pseudo.reading.crops
-            if "rotation" in self.semi.parts:
-                turned = (
-                    replace(pose, angle=random.uniform(-180, 180)) for pose in pseudo.reading.poses
-                )
+            # The other view stays near the teacher's, as the runtime's last look is upright too.
+            if "rotation" in self.semi.parts and number == 0:
+                turned = (replace(p, angle=random.uniform(-180, 180)) for p in pseudo.reading.poses)
                 bases = list(map(self.teacher.reader.upright_crop, turned))
-            crops = [strong_view(weak, self.net.size, random) for weak in bases]
+            crops = [strong_view(base, self.net.size, random) for base in bases]
             cut = map(Crop.cut, crops, (patch.image for patch in patches))
             images = np.stack([relit(image, random) for image in cut])
             images = occluded_views(images, pseudo.seen_from(crops), occlusions, random)

@@ -1,20 +1,19 @@
 """Read COCO-keypoints JSON."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-from floatpose.runtime.boxes import areas, box_around
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.files import MEBIBYTE, read_json, validated
-from floatpose.runtime.skeleton import MAX_KEYPOINTS
-from floatpose.train.labels import LabelFile, LabelledImage, Subject, canonical
+from floatpose.train.formats.locating import Locator
+from floatpose.train.formats.subjects import checked_names, subject_of
+from floatpose.train.labels import LabelFile, LabelledImage, Subject
 
 MAX_BYTES = 512 * MEBIBYTE
-# The share of its box that a body covers, on average over COCO.
-AREA_OF_BOX = 0.53
 
 
 class _Entry(BaseModel):
@@ -24,7 +23,7 @@ class _Entry(BaseModel):
 class _Category(_Entry):
     id: str
     name: str | None = None
-    keypoints: list[str] = Field([], max_length=MAX_KEYPOINTS)
+    keypoints: list[str] = []
     skeleton: list[tuple[int, int]] = []
 
 
@@ -55,9 +54,7 @@ class _Coco(_Entry):
 def read_coco(path: Path) -> LabelFile:
     coco = validated(_Coco, read_json(path, MAX_BYTES), path)
     category = _subject_category(coco.categories, path)
-    names = tuple(name.strip() for name in category.keypoints)
-    if len({canonical(name) for name in names}) < len(names):
-        raise InputError(f"{path}: two keypoints have the same name")
+    names = checked_names(category.keypoints, path)
     image_ids = {image.id for image in coco.images}
     if len(image_ids) < len(coco.images):
         raise InputError(f"{path}: two images have the same id")
@@ -80,9 +77,10 @@ def read_coco(path: Path) -> LabelFile:
 
     # A file that never labels two subjects in one image may well be skipping bystanders.
     labels_everyone = any(len(found) > 1 for found in subjects.values())
+    locator = Locator(_image_folders(path))
     images = tuple(
         LabelledImage(
-            path=_image_path(path, image.file_name),
+            path=locator.file(image.file_name, path),
             frame_index=image.frame_index,
             size=(image.width, image.height) if image.width and image.height else None,
             subjects=tuple(subjects[image.id]),
@@ -121,25 +119,18 @@ def _subject(annotation: _Annotation, count: int, where: str) -> Subject | None:
             f"{where}: {count} keypoints need {3 * count} numbers, and it has {len(values)}"
         )
     points = values.reshape(count, 3)
-    labelled = (points[:, 2] > 0) & np.isfinite(points).all(axis=1)
-    keypoints = np.where(labelled[:, None], points[:, :2], 0.0)
+    keypoints = np.where(points[:, 2:] > 0, points[:, :2], np.nan)
 
     bbox = np.array(annotation.bbox or [0.0] * 4)
     if len(bbox) != 4 or not np.isfinite(bbox).all() or (bbox[2:] < 0).any():
         raise InputError(f"{where}: bbox must be x, y, width and height")
-    if (bbox[2:] > 0).all():
-        box = np.concatenate([bbox[:2], bbox[:2] + bbox[2:]])
-    elif labelled.any():
-        box = box_around(keypoints[labelled])
-    else:
-        return None
-    stated_area = annotation.area or 0.0
-    area = stated_area if 0 < stated_area < np.inf else AREA_OF_BOX * float(areas(box))
-    return Subject(box, area, keypoints, labelled)
+    box = np.concatenate([bbox[:2], bbox[:2] + bbox[2:]]) if (bbox[2:] > 0).all() else None
+    subject, area = subject_of(keypoints, box), annotation.area or 0.0
+    return replace(subject, area=area) if subject and 0 < area < np.inf else subject
 
 
-def _image_path(label_path: Path, file_name: str) -> Path:
-    path = label_path.parent / file_name.replace("\\", "/")
-    if not path.is_file():
-        raise InputError(f"{label_path} names {file_name}, but there is no file {path}")
-    return path.resolve()
+def _image_folders(path: Path) -> list[Path]:
+    """Beside the file, or where COCO and CVAT keep the images of annotations/*_<subset>.json."""
+    folder, subset = path.parent, path.stem.rpartition("_")[2]
+    root = folder.absolute().parent if folder.absolute().name == "annotations" else folder
+    return [folder, root / "images" / subset, root / subset, root / "images", root]

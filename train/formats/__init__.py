@@ -1,0 +1,1 @@
+"""Readers for label files, as labelling tools and people save them."""
