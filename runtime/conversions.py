@@ -105,7 +105,7 @@ def write_deeplabcut(records: Iterable[FrameRecord], path: Path) -> None:
     width = 3 * len(tracks.names)
     _refuse_over(len(tracks.by_id) * width * tracks.frame_count, MAX_CSV_CELLS, tracks, "cells")
     columns = [
-        (SCORER, f"id_{id_}", _as_text(name), part)
+        (SCORER, f"id_{id_}", as_text(name), part)
         for id_ in tracks.by_id
         for name in tracks.names
         for part in ("x", "y", "likelihood")
@@ -156,6 +156,6 @@ def _refuse_over(size: int, limit: int, tracks: Tracks, unit: str) -> None:
         )
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name

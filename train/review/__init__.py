@@ -1,0 +1,1 @@
+"""train-review: find the frames of a keypoint log that are worth labelling."""

@@ -1,0 +1,1 @@
+"""STC-Net: what is likely of a pose, and of its motion."""
