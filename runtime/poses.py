@@ -1,6 +1,6 @@
 """The poses found in one image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -59,7 +59,7 @@ class Poses:
         return cls(
             np.array([pose.keypoints for pose in poses], np.float32).reshape(-1, count, 2),
             np.array([pose.scores for pose in poses], np.float32).reshape(-1, count),
-            np.array([pose.box for pose in poses], np.float32).reshape(-1, 4),
+            boxes_of(poses).astype(np.float32),
             np.array([pose.angle for pose in poses], np.float32),
             names,
         )
@@ -79,12 +79,17 @@ def subject_score(scores: Array) -> Array:
     return np.sort(scores, axis=-1)[..., -third:].mean(axis=-1)
 
 
+def boxes_of(poses: Iterable[Pose]) -> Array:
+    """(N, 4), even of no poses."""
+    return np.array([pose.box for pose in poses]).reshape(-1, 4)
+
+
 def entangled_with(pose: Pose, others: Sequence[Pose]) -> list[Pose]:
     """Those of `others`, itself apart, whose boxes cover much of this pose's."""
     others = [other for other in others if other is not pose]
     if not others:
         return []
-    shared = intersections(pose.box[None], np.array([other.box for other in others]))[0]
+    shared = intersections(pose.box[None], boxes_of(others))[0]
     return list(compress(others, shared > ENTANGLED_SHARE * areas(pose.box)))
 
 

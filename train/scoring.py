@@ -14,7 +14,7 @@ from floatpose.runtime.boxes import areas, overlaps
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.files import Value
 from floatpose.runtime.pose_reader import PoseReader
-from floatpose.runtime.poses import Pose
+from floatpose.runtime.poses import Pose, boxes_of
 from floatpose.train.labels import LabelFile, LabelledImage
 
 # A prediction whose box overlaps a subject's by this much has found that subject.
@@ -88,7 +88,7 @@ def score_boxes(file: LabelFile, predictions: Sequence[tuple[Array, Array]]) -> 
 def _misses(image: LabelledImage, poses: Sequence[Pose]) -> list[Array]:
     """For each subject that was found, the distances of its labelled keypoints."""
     misses = []
-    boxes = np.array([pose.box for pose in poses]).reshape(-1, 4)
+    boxes = boxes_of(poses)
     for subject in image.posed_subjects():
         overlap = overlaps(subject.box[None], boxes)[0]
         if overlap.max(initial=0) >= FOUND_IOU:

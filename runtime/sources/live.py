@@ -3,10 +3,11 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import cv2
 
+from floatpose.runtime.arrays import Image
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.sources.captures import READ_TIMEOUT_MS
 from floatpose.runtime.sources.frames import Frame, SourceStatus
@@ -103,19 +104,9 @@ class LiveSource:
     def _read_until_failure(self, capture: cv2.VideoCapture) -> bool:
         """Whether any frame came."""
         has_clock, last_stamp = self._has_clock(capture), None
-        self.fps, began = fps_of(capture), time.monotonic()
-        while not self._closing.is_set():
-            asked = time.monotonic()
-            found, image = capture.read()
+        self.fps = fps_of(capture)
+        for image in self._images(capture):
             arrived, stamp = time.monotonic(), capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            has_timed_out = 0 <= arrived - asked - READ_TIMEOUT_MS / 1000 < TIMEOUT_SLACK_SECONDS
-            if last_stamp is None and not found and arrived - asked > STALL_SECONDS:
-                if arrived - began < KEYFRAME_SECONDS:
-                    continue
-                break
-            # On a timeout, FFmpeg hands over a frame that it was holding: no sign of life.
-            if not found or (has_timed_out and last_stamp is not None):
-                break
             index, seconds = 0, 0.0
             if before := self._newest:
                 step = arrived - before.arrived
@@ -130,6 +121,20 @@ class LiveSource:
                 )
             self._publish(Frame(self.name, index, image, seconds, time.time(), arrived))
         return last_stamp is not None
+
+    def _images(self, capture: cv2.VideoCapture) -> Iterator[Image]:
+        give_up_at, has_begun = time.monotonic() + KEYFRAME_SECONDS, False
+        while not self._closing.is_set():
+            asked = time.monotonic()
+            found, image = capture.read()
+            overtime = time.monotonic() - asked - READ_TIMEOUT_MS / 1000
+            # On a timeout, FFmpeg hands over a frame that it was holding: no sign of life.
+            is_stale = has_begun and 0 <= overtime < TIMEOUT_SLACK_SECONDS
+            if found and not is_stale:
+                has_begun = True
+                yield image
+            elif has_begun or overtime < 0 or time.monotonic() > give_up_at:
+                return
 
     def _publish(self, frame: Frame) -> None:
         with self._lock:

@@ -11,7 +11,7 @@ from floatpose.runtime.boxes import bounds, box_around, clear_of, clipped, overl
 from floatpose.runtime.crop import size_of
 from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.pose_reader import Look
-from floatpose.runtime.poses import Pose, entangled_with, is_outshone, same_body
+from floatpose.runtime.poses import Pose, boxes_of, entangled_with, is_outshone, same_body
 from floatpose.runtime.sources.frames import Frame
 from floatpose.runtime.tracking.appearance import colours
 from floatpose.runtime.tracking.track import Sighting, Track
@@ -130,7 +130,7 @@ class Tracker:
     def _unexplained(self, boxes: Array, seconds: float) -> Array:
         """Give each followed track its detection, and return the boxes that need reading."""
         tracks = self._followed()
-        misfit = 1 - overlaps(np.array([t.pose.box for t in tracks]).reshape(-1, 4), boxes)
+        misfit = 1 - overlaps(boxes_of(track.pose for track in tracks), boxes)
         is_left = np.ones(len(boxes), bool)
         for row, column in cheapest_pairs(misfit, 1 - DETECTED_IOU):
             tracks[row].vouched_at, tracks[row].detection = seconds, boxes[column]
@@ -141,7 +141,7 @@ class Tracker:
         """Show the pose network, the better judge, one of the boxes that the detector doubts."""
         if frame.is_still or frame.time - self._glanced_at < DETECT_SECONDS - 1e-6:
             return []
-        taken = np.array([pose.box for pose in known]).reshape(-1, 4)
+        taken = boxes_of(known)
         lengths = (faint[:, 2:] - faint[:, :2]).max(axis=1) / max(size_of(frame.image))
         apart = faint[clear_of(faint, taken) & (lengths >= GLANCE_LENGTH_SHARE)][:GLANCE_CHOICES]
         if not len(apart):
@@ -197,7 +197,7 @@ class Tracker:
 
 
 def _is_on_top(pose: Pose, others: Sequence[Pose]) -> bool:
-    return overlaps(pose.box[None], np.array([other.box for other in others])).max() > ON_TOP_IOU
+    return overlaps(pose.box[None], boxes_of(others)).max() > ON_TOP_IOU
 
 
 def cheapest_pairs(costs: Array, limit: float) -> Iterator[tuple[int, int]]:
