@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from floatpose.benchmarks.report import benchmark_parser, publish
+from floatpose.benchmarks.report import benchmark_parser, chosen_estimator, publish
 from floatpose.runtime.cli import one_line_errors, say
-from floatpose.runtime.estimator import Estimator
 
 HEADINGS = (
     "file",
@@ -35,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         from floatpose.benchmarks.accuracy import measure_accuracy  # Needs pycocotools.
         from floatpose.train.formats.any_format import read_labels
 
-        estimator = Estimator(arguments.model, arguments.backend, arguments.threads)
+        estimator = chosen_estimator(arguments)
         results, rows = [], []
         for file in [read_labels(path, "val") for path in arguments.val]:
             for turn in arguments.turn:

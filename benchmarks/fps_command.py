@@ -6,9 +6,8 @@ from dataclasses import asdict
 
 from floatpose.benchmarks.fps import measure_speed
 from floatpose.benchmarks.memory import peak_megabytes
-from floatpose.benchmarks.report import benchmark_parser, publish
+from floatpose.benchmarks.report import benchmark_parser, chosen_estimator, publish
 from floatpose.runtime.cli import at_least, one_line_errors
-from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.sources.demo import open_demo
 from floatpose.runtime.sources.feed import Feed
 
@@ -21,13 +20,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--max-frames", type=at_least(1), default=240, metavar="N", help="default: 240")
     arguments = parser.parse_args(argv)
     with one_line_errors(parser.prog):
-        estimator = Estimator(arguments.model, arguments.backend, arguments.threads)
+        estimator = chosen_estimator(arguments)
         with closing(Feed([arguments.source or open_demo(endless=False)])) as feed:
             speed = measure_speed(estimator, feed, arguments.start, arguments.max_frames)
         source, peak = feed.sources[0].name, peak_megabytes()
-        figures = {"backend": estimator.backend, "source": source, "peak_memory_mb": peak}
+        figures = {
+            "backend": estimator.backend,
+            "precision": estimator.precision,
+            "source": source,
+            "peak_memory_mb": peak,
+        }
         rows = [
-            (source, estimator.backend),
+            (source, f"{estimator.backend} {estimator.precision}"),
             ("frames", speed.frames),
             ("subjects a frame", speed.subjects_per_frame),
             ("FPS", speed.fps),

@@ -8,13 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from floatpose.benchmarks.report import benchmark_parser, publish
+from floatpose.benchmarks.report import benchmark_parser, chosen_estimator, publish
 from floatpose.benchmarks.rtsp_rig import RtspCamera
 from floatpose.benchmarks.scenes import Scenes, read_counter
 from floatpose.runtime.arrays import Array, Graph
 from floatpose.runtime.cli import one_line_errors, positive_number
 from floatpose.runtime.errors import FloatposeError
-from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.pipeline import Pipeline
 from floatpose.runtime.sources.feed import Feed
 
@@ -36,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--slow-ms", type=positive_number, default=100, help="the least a pose pass takes (100)")
     arguments = parser.parse_args(argv)
     with one_line_errors(parser.prog), closing(RtspCamera(Scenes(FPS).counted, FPS)) as camera:
-        estimator = Estimator(arguments.model, arguments.backend, arguments.threads)
+        estimator = chosen_estimator(arguments)
         slowed = _slowed(estimator.reader.graph, arguments.slow_ms / 1000)
         estimator.reader = replace(estimator.reader, graph=slowed)
         camera.plug_in()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from floatpose.benchmarks.by_orientation import score_by_orientation
 from floatpose.benchmarks.label_split import write_split
-from floatpose.runtime.backend import usable_cores
+from floatpose.runtime.backends.cpu import usable_cores
 from floatpose.runtime.cli import say
 from floatpose.runtime.errors import FloatposeError
 from floatpose.runtime.pose_reader import PoseReader

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from floatpose.benchmarks.report import add_json_option, publish
-from floatpose.runtime.backend import usable_cores
+from floatpose.runtime.backends.cpu import usable_cores
 from floatpose.runtime.cli import Parser, at_least, one_line_errors
 
 # Small enough for two CPU cores to train every row in a working day.

@@ -13,8 +13,11 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from floatpose.runtime.backend import BACKENDS, usable_cores
+from floatpose.runtime.backends.choice import BACKENDS
+from floatpose.runtime.backends.cpu import usable_cores
 from floatpose.runtime.cli import Parser, at_least
+from floatpose.runtime.estimator import Estimator
+from floatpose.runtime.networks import PRECISIONS
 
 REPORT_VERSION = 1
 
@@ -24,9 +27,14 @@ def benchmark_parser(command: str, description: str) -> Parser:
     add = parser.add_argument
     add("--model", default="person", metavar="NAME|FOLDER", help="default: person")
     add("--backend", choices=BACKENDS, default="auto", help="default: auto")
+    add("--precision", choices=PRECISIONS, help="default: fp16 on a GPU, and as stored on a CPU")
     add("--threads", type=at_least(1), metavar="N", help="default: one for each core, up to 8")
     add_json_option(parser)
     return parser
+
+
+def chosen_estimator(arguments: argparse.Namespace) -> Estimator:
+    return Estimator(arguments.model, arguments.backend, arguments.threads, arguments.precision)
 
 
 def add_json_option(parser: Parser) -> None:

@@ -49,6 +49,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         command = [
             *(sys.executable, "-c", STREAM, "--source", camera.url, "--token", token),
             *("--model", arguments.model, "--backend", arguments.backend, "--rotate-mb", "1"),
+            *(("--precision", arguments.precision) if arguments.precision else ()),
             *(["--threads", str(arguments.threads)] if arguments.threads else []),
             *(f"--output={target}" for target in outputs),
         ]

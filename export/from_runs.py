@@ -16,8 +16,9 @@ from floatpose.export.parity import (
     pose_figures,
 )
 from floatpose.export.quantise import quantised
+from floatpose.export.references import packed_reference
 from floatpose.runtime.arrays import Array
-from floatpose.runtime.backend import CpuGraph
+from floatpose.runtime.backends.cpu import CpuGraph
 from floatpose.runtime.boxes import corners
 from floatpose.runtime.cli import say
 from floatpose.runtime.crop import Crop
@@ -26,6 +27,7 @@ from floatpose.runtime.errors import InputError
 from floatpose.runtime.manifest import GraphSpec, PoseSpec
 from floatpose.runtime.model_parts import DetectorPart, PosePart, described
 from floatpose.runtime.pose_reader import Look, PoseReader
+from floatpose.runtime.reference import demo_images
 from floatpose.train.checkpoint import Progress
 from floatpose.train.device import as_graph
 from floatpose.train.holding_out import read_run_labels
@@ -51,6 +53,8 @@ class Request:
     precision: Literal["fp32", "int8"]
     val: Sequence[Path]
     """Label files to check on, in place of the run's own."""
+    is_public: bool = False
+    """Whether to keep the training images out of the folder."""
 
 
 def export_pose(run: Path, request: Request) -> PosePart:
@@ -64,10 +68,8 @@ def export_pose(run: Path, request: Request) -> PosePart:
     model = to_onnx(net)
     graph = CpuGraph(model.SerializeToString(), run)
     check_keypoints(reference, graph, _looks(held_out or seen, reference))
+    crops = np.stack([crop.cut(image) for image, crop, _ in _looks(seen or held_out, reference)])
     if request.precision == "int8":
-        crops = np.stack(
-            [crop.cut(image) for image, crop, _ in _looks(seen or held_out, reference)]
-        )
         model = quantised(model, crops, settings.spec.integer_convolutions)
         graph = CpuGraph(model.SerializeToString(), run)
 
@@ -83,7 +85,7 @@ def export_pose(run: Path, request: Request) -> PosePart:
     content = model.SerializeToString()
     fields = described("pose.onnx", content, graph, net.size, request.precision)
     spec = PoseSpec(**fields, training=_provenance(settings, progress))
-    return PosePart(spec, content, skeleton, accuracy)
+    return PosePart(spec, content, skeleton, accuracy, _reference(content, crops, net, request))
 
 
 def export_detector(run: Path, request: Request) -> DetectorPart:
@@ -98,8 +100,9 @@ def export_detector(run: Path, request: Request) -> DetectorPart:
     model = to_onnx(net)
     graph = CpuGraph(model.SerializeToString(), run)
     check_boxes(reference.graph, graph, inputs(held_out or seen))
+    frames = inputs(seen or held_out)
     if request.precision == "int8":
-        model = quantised(model, inputs(seen or held_out), settings.spec.integer_convolutions)
+        model = quantised(model, frames, settings.spec.integer_convolutions)
         graph = CpuGraph(model.SerializeToString(), run)
         for file in held_out or seen:
             file = thinned(file, RECALL_IMAGES)
@@ -107,7 +110,14 @@ def export_detector(run: Path, request: Request) -> DetectorPart:
             check_recall("boxes", file, box_recall(reference, file), actual)
     content = model.SerializeToString()
     fields = described("detector.onnx", content, graph, net.size, request.precision)
-    return DetectorPart(GraphSpec(**fields, training=_provenance(settings, progress)), content)
+    spec = GraphSpec(**fields, training=_provenance(settings, progress))
+    return DetectorPart(spec, content, _reference(content, frames, net, request))
+
+
+def _reference(content: bytes, real: Array, net: Network, request: Request) -> bytes:
+    if not request.is_public:
+        say("The folder keeps a few labelled images to check engines on (see --reference)")
+    return packed_reference(content, real, demo_images(net.size) if request.is_public else None)
 
 
 def _load(run: Path, task: str) -> tuple[Network, Settings, Progress]:

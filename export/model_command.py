@@ -17,6 +17,8 @@ from floatpose.runtime.model_parts import (
     foreign_detector,
     foreign_pose,
 )
+from floatpose.runtime.networks import networks_in
+from floatpose.runtime.reference import read_reference
 from floatpose.train.skeletons import read_skeleton
 
 # The most that an ONNX file can hold.
@@ -33,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         with staged_folder(arguments.out) as staged:
             assemble(staged, pose, detector)
             try:
-                Estimator(staged)
+                Estimator(staged, "cpu")
             except InputError as error:
                 raise InputError(str(error).replace(f"{staged}/", "")) from None
         print(arguments.out)
@@ -47,7 +49,9 @@ def _pose(arguments: argparse.Namespace) -> PosePart:
         return foreign_pose(content, str(path), skeleton, options, arguments.pose_size)
     from floatpose.export.from_runs import Request, export_pose  # Needs PyTorch.
 
-    return export_pose(path, Request(arguments.precision, arguments.val))
+    return export_pose(
+        path, Request(arguments.precision, arguments.val, arguments.reference == "demo")
+    )
 
 
 def _detector(arguments: argparse.Namespace) -> DetectorPart:
@@ -61,11 +65,16 @@ def _detector(arguments: argparse.Namespace) -> DetectorPart:
     if (path / "settings.json").exists():
         from floatpose.export.from_runs import Request, export_detector  # Needs PyTorch.
 
-        return export_detector(path, Request(arguments.precision, arguments.val))
+        return export_detector(
+            path, Request(arguments.precision, arguments.val, arguments.reference == "demo")
+        )
     folder = open_model(arguments.detector)
     if folder.manifest.detector is None:
         raise InputError(f"{folder.path} has no detector")
-    return DetectorPart(folder.manifest.detector, folder.graph_bytes(folder.manifest.detector))
+    network = networks_in(folder)[-1]
+    reference = read_reference(network)
+    packed = reference.packed(network.spec.sha256) if reference else None
+    return DetectorPart(network.spec, network.content, packed)
 
 
 def _foreign_options(arguments: argparse.Namespace, role: str) -> dict[str, Any]:
@@ -87,6 +96,12 @@ def _parser() -> Parser:
     add = parser.add_argument_group("runs").add_argument
     add("--precision", choices=["int8", "fp32"], default="int8", help="default: int8")
     add("--val", nargs="+", default=[], type=Path, metavar="FILE", help="default: each run's own")
+    add(
+        "--reference",
+        choices=["labels", "demo"],
+        default="labels",
+        help="where the folder's few check images come from (default: labels)",
+    )
 
     add = parser.add_argument_group("third-party networks").add_argument
     add("--skeleton", default="coco17", metavar="NAME|FILE", help="default: coco17")

@@ -7,25 +7,25 @@ lose too much that way: they store their weights in eight bits, and compute in F
 
 import logging
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from floatpose.runtime.arrays import Array
-from floatpose.runtime.backend import CpuGraph
+from floatpose.runtime.precision.editing import (
+    OUTPUT_CHANNEL_AXIS,
+    constants_of,
+    has_weights,
+    rebuilt,
+    rewired,
+)
+from floatpose.runtime.precision.integer import Replacement
+from floatpose.runtime.precision.levels import MIN_WEIGHTS, eight_bit, loudness
+from floatpose.runtime.precision.ranges import measured_peaks
 
-FULL_RANGE = 127
 # Without VNNI, x86 adds two uint8 x int8 products in 16 bits: 2 * 255 * 64 is the most that fits.
 PRODUCT_RANGE = 64
-# Smaller tensors, such as depthwise and output layers, cost few bytes and are the most fragile.
-MIN_WEIGHTS = 8192
-OUTPUT_CHANNEL_AXIS = {"Conv": 0, "ConvTranspose": 1, "MatMul": 1}
-
-Replacement = tuple[list[onnx.NodeProto], dict[str, Array]]
-"""The nodes that stand in for one node, and the constants that they use."""
 
 
 def quantised(
@@ -34,68 +34,35 @@ def quantised(
     """`images` are real inputs, which show the ranges that the layers work in."""
     if integer_convolutions:
         model = _with_integer_backbone(model, images)
-    graph = model.graph
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-
-    def is_large(node: onnx.NodeProto) -> bool:
-        stored = constants.get(node.input[1]) if node.op_type in OUTPUT_CHANNEL_AXIS else None
-        return stored is not None and bool(np.prod(stored.dims) >= MIN_WEIGHTS)
-
-    products = [node for node in graph.node if node.op_type == "MatMul" and is_large(node)]
-    peaks = _channel_peaks(model, [node.input[0] for node in products], images)
-    nodes = []
-    for node in graph.node:
-        if not is_large(node):
-            nodes.append(node)
-            continue
-        weights = numpy_helper.to_array(constants[node.input[1]])
+    constants = constants_of(model)
+    large = [
+        node
+        for node in model.graph.node
+        if has_weights(node, constants) and constants[node.input[1]].size >= MIN_WEIGHTS
+    ]
+    peaks = {}
+    if any(node.op_type == "MatMul" for node in large):
+        peaks = measured_peaks(model, ({"images": image[None]} for image in images))
+    nodes_for = {}
+    for node in large:
+        weights = constants[node.input[1]]
         if node.op_type == "MatMul":
-            new_nodes, arrays = _integer_product(node, weights, peaks[node.input[0]])
+            nodes_for[node.output[0]], arrays = _integer_product(
+                node, weights, peaks[node.input[0]]
+            )
         else:
-            new_nodes, arrays = _packed_convolution(node, weights)
-        nodes += new_nodes
-        constants |= {name: numpy_helper.from_array(array, name) for name, array in arrays.items()}
-    used = {name for node in nodes for name in node.input}
-    kept = [tensor for name, tensor in constants.items() if name in used]
-    return helper.make_model(
-        helper.make_graph(nodes, graph.name, graph.input, graph.output, kept),
-        opset_imports=[opset for opset in model.opset_import if not opset.domain],
-        ir_version=model.ir_version,
-    )
-
-
-def _channel_peaks(model: onnx.ModelProto, names: Sequence[str], images: Array) -> dict[str, Array]:
-    """The largest magnitude that each channel of the named tensors reaches."""
-    if not names:
-        return {}
-    probe = onnx.ModelProto()
-    probe.CopyFrom(model)
-    probe.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in set(names))
-    graph = CpuGraph(probe.SerializeToString(), "the calibration graph")
-    peaks = {name: np.zeros(1, np.float32) for name in names}
-    for image in images:
-        tensors = graph({"images": image[None]})
-        for name, peak in peaks.items():
-            rows = tensors[name].reshape(-1, tensors[name].shape[-1])
-            peaks[name] = np.maximum(peak, np.abs(rows).max(axis=0))
-    return peaks
-
-
-def _eight_bit(weights: Array, channel_axis: int, limit: int) -> tuple[Array, Array]:
-    """Symmetric levels, and one scale for each output channel."""
-    others = tuple(axis for axis in range(weights.ndim) if axis != channel_axis)
-    scales = np.maximum(np.abs(weights).max(axis=others, keepdims=True), 1e-12) / limit
-    return np.rint(weights / scales).astype(np.int8), scales.astype(np.float32)
+            nodes_for[node.output[0]], arrays = _packed_convolution(node, weights)
+        constants |= arrays
+    nodes = [new for node in model.graph.node for new in nodes_for.get(node.output[0], [node])]
+    return rebuilt(model, nodes, constants)
 
 
 def _packed_convolution(node: onnx.NodeProto, weights: Array) -> Replacement:
     def named(part: str) -> str:
         return f"{node.output[0]}/{part}"
 
-    levels, scales = _eight_bit(weights, OUTPUT_CHANNEL_AXIS[node.op_type], FULL_RANGE)
-    convolution = onnx.NodeProto()
-    convolution.CopyFrom(node)
-    convolution.input[1] = named("weights")
+    levels, scales = eight_bit(weights, OUTPUT_CHANNEL_AXIS[node.op_type])
+    convolution = rewired(node, [node.input[0], named("weights"), *node.input[2:]], node.output)
     # ONNX Runtime folds a cast and a product once, at load. DequantizeLinear would run every time.
     nodes = [
         helper.make_node("Cast", [named("levels")], [named("floats")], to=TensorProto.FLOAT),
@@ -109,11 +76,8 @@ def _integer_product(node: onnx.NodeProto, weights: Array, input_peaks: Array) -
     def named(*parts: str) -> list[str]:
         return [f"{node.output[0]}/{part}" for part in parts]
 
-    # A few loud channels would use up the input's 8 bits, so the weights take on half of the
-    # imbalance (SmoothQuant, Xiao et al. 2023).
-    weight_peaks = np.abs(weights).max(axis=1)
-    loudness = np.sqrt(_floored(input_peaks) / _floored(weight_peaks))
-    levels, scales = _eight_bit(weights * loudness[:, None], 1, PRODUCT_RANGE)
+    louder = loudness(weights, input_peaks)
+    levels, scales = eight_bit(weights * louder[:, None], 1, PRODUCT_RANGE)
     # ONNX Runtime fuses all but the first of these into one kernel.
     nodes = [
         helper.make_node("Mul", [node.input[0], *named("balance")], named("even")),
@@ -123,13 +87,8 @@ def _integer_product(node: onnx.NodeProto, weights: Array, input_peaks: Array) -
         helper.make_node("Cast", named("sums"), named("floats"), to=TensorProto.FLOAT),
         helper.make_node("Mul", named("floats", "unit"), node.output),
     ]
-    arrays = [(1 / loudness).astype(np.float32), levels, scales[0]]
+    arrays = [1 / louder, levels, scales[0]]
     return nodes, dict(zip(named("balance", "levels", "scales"), arrays, strict=True))
-
-
-def _floored(peaks: Array) -> Array:
-    """A channel that was quiet during calibration must not be amplified without bound."""
-    return np.maximum(peaks, max(0.25 * float(np.median(peaks)), 1e-6))
 
 
 def _with_integer_backbone(model: onnx.ModelProto, images: Array) -> onnx.ModelProto:

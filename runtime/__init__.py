@@ -1,10 +1,23 @@
 """Camera to keypoints."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from floatpose.runtime import _quiet  # noqa: F401
 from floatpose.runtime.errors import FloatposeError, InputError
-from floatpose.runtime.estimator import Estimator
-from floatpose.runtime.pipeline import stream
-from floatpose.runtime.poses import Poses
-from floatpose.runtime.result import Result
 
 __all__ = ["Estimator", "FloatposeError", "InputError", "Poses", "Result", "stream"]
+
+if TYPE_CHECKING:
+    from floatpose.runtime.estimator import Estimator
+    from floatpose.runtime.pipeline import stream
+    from floatpose.runtime.poses import Poses
+    from floatpose.runtime.result import Result
+else:
+    # On first use, so that runtime-check starts even where OpenCV or ONNX Runtime is broken.
+    _HOMES = {"Estimator": "estimator", "Poses": "poses", "Result": "result", "stream": "pipeline"}
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

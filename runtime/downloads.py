@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.request import urlopen
 
 from floatpose.runtime.errors import FloatposeError
-from floatpose.runtime.files import MEBIBYTE
+from floatpose.runtime.files import MEBIBYTE, cache_folder
 from floatpose.runtime.model_folder import checksum, staged_folder
 from floatpose.runtime.model_parts import assemble, foreign_detector, foreign_pose
 from floatpose.runtime.redaction import redacted
@@ -52,8 +52,7 @@ DOWNLOADS = {
 
 def downloaded(name: str) -> Path:
     """The model folder for one of `DOWNLOADS`, fetched on first use."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = cache / "floatpose" / "models" / name
+    path = cache_folder() / "models" / name
     if not path.exists():
         pose = foreign_pose(_fetch(DOWNLOADS[name]), DOWNLOADS[name].name, COCO17, {}, (192, 256))
         detector = foreign_detector(_fetch(DETECTOR), DETECTOR.name, {})

@@ -13,6 +13,10 @@ class InputError(FloatposeError, ValueError):
     exit_code = 2
 
 
+class UnavailableError(InputError):
+    """This device lacks the library or the hardware that a back end needs."""
+
+
 def missing_extra(error: ModuleNotFoundError, extra: str) -> InputError:
     return InputError(
         f"{error.name} is missing: install floatpose with its [{extra}] extra, "

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floatpose.runtime.arrays import Array, Graph, Image
-from floatpose.runtime.backend import CpuGraph, choose_backend
+from floatpose.runtime.arrays import Array, Image
+from floatpose.runtime.backends.choice import load_networks
 from floatpose.runtime.detector import Detector
 from floatpose.runtime.downloads import DOWNLOADS, downloaded
 from floatpose.runtime.errors import InputError
-from floatpose.runtime.foreign import adapted
-from floatpose.runtime.manifest import GraphSpec, Manifest
 from floatpose.runtime.model_folder import MANIFEST_NAME, open_model
+from floatpose.runtime.networks import networks_in
 from floatpose.runtime.pose_reader import PoseReader
 from floatpose.runtime.poses import Pose, Poses, same_body
 
@@ -28,15 +27,23 @@ class Estimator:
         model: str | os.PathLike[str] = "person",
         backend: str = "auto",
         threads: int | None = None,
+        precision: str | None = None,
     ) -> None:
-        self.backend = choose_backend(backend)
         self.folder = open_model(downloaded(str(model)) if model in DOWNLOADS else model)
         manifest = self.folder.manifest
         self.skeleton, self.thresholds = manifest.skeleton, manifest.thresholds
-        self.reader = pose_reader(manifest, self._load(manifest.pose, threads))
+        loaded = load_networks(networks_in(self.folder), backend, precision, threads)
+        self.backend, self.precision = (
+            loaded.backend,
+            " and ".join(dict.fromkeys(loaded.precisions)),
+        )
+        pose, threshold = manifest.pose, self.thresholds.keypoint
+        self.reader = PoseReader(
+            loaded.graphs[0], pose.size, self.skeleton, threshold, pose.padding, pose.upright_only
+        )
         self.detector = None
         if spec := manifest.detector:
-            graph = self._load(spec, threads)
+            graph = loaded.graphs[1]
             self.detector = Detector(graph, spec.size, self.thresholds.detection, not spec.foreign)
         self._warm_up()
 
@@ -72,10 +79,6 @@ class Estimator:
                 found.append(pose)
         return found
 
-    def _load(self, spec: GraphSpec, threads: int | None) -> Graph:
-        graph = CpuGraph(self.folder.graph_bytes(spec), self.folder.path / spec.file, threads)
-        return adapted(graph, spec, spec.foreign) if spec.foreign else graph
-
     def _warm_up(self) -> None:
         """Pay for the slow first run now, and find out if model.json misdescribes its graphs."""
         blank = np.zeros((8, 8, 3), np.uint8)
@@ -93,13 +96,6 @@ class Estimator:
         except Exception as error:  # ONNX Runtime's errors share no narrower base class.
             manifest = self.folder.path / MANIFEST_NAME
             raise InputError(f"{manifest} does not fit its graphs: {error}") from None
-
-
-def pose_reader(manifest: Manifest, graph: Graph) -> PoseReader:
-    spec, threshold = manifest.pose, manifest.thresholds.keypoint
-    return PoseReader(
-        graph, spec.size, manifest.skeleton, threshold, spec.padding, spec.upright_only
-    )
 
 
 def _checked_boxes(boxes: ArrayLike) -> Array:

@@ -20,6 +20,10 @@ class Value(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "floatpose"
+
+
 def read_limited(path: Path, limit: int = MEBIBYTE) -> bytes:
     try:
         if path.stat().st_size > limit:

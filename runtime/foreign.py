@@ -11,16 +11,20 @@ from floatpose.runtime.manifest import Foreign, GraphSpec
 SUBJECT_CLASS = 0
 
 
-def adapted(graph: Graph, spec: GraphSpec, foreign: Foreign) -> Graph:
-    input_name, input_spec = next(iter(spec.inputs.items()))
+def normalised(images: Array, foreign: Foreign) -> Array:
     channels = [2, 1, 0] if foreign.colour == "rgb" else [0, 1, 2]
     mean, deviation = (
         np.array(rgb[::-1], np.float32)[channels, None, None]
         for rgb in (foreign.mean, foreign.deviation)
     )
+    return (images.transpose(0, 3, 1, 2)[:, channels] - mean) / deviation
+
+
+def adapted(graph: Graph, spec: GraphSpec, foreign: Foreign) -> Graph:
+    input_name, input_spec = next(iter(spec.inputs.items()))
 
     def run(inputs: Mapping[str, Array]) -> dict[str, Array]:
-        batch = (inputs["images"].transpose(0, 3, 1, 2)[:, channels] - mean) / deviation
+        batch = normalised(inputs["images"], foreign)
         parts = np.split(batch, len(batch)) if input_spec.shape[0] == 1 else [batch]
         results = [graph({input_name: part}) for part in parts]
         outputs = [np.concatenate([result[name] for result in results]) for name in spec.outputs]

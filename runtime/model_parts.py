@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from floatpose.runtime.arrays import Size
-from floatpose.runtime.backend import CpuGraph
+from floatpose.runtime.backends.cpu import CpuGraph
 from floatpose.runtime.detector import DETECTOR_SIZE
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.files import validated, write_atomically
 from floatpose.runtime.manifest import GraphSpec, Manifest, PoseSpec
 from floatpose.runtime.model_folder import MANIFEST_NAME, checksum
+from floatpose.runtime.reference import reference_path
 from floatpose.runtime.skeleton import Skeleton
 
 # What MMPose and PaddleDetection enlarge a box by.
@@ -23,12 +24,14 @@ class PosePart:
     content: bytes
     skeleton: Skeleton
     accuracy: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    reference: bytes | None = None
 
 
 @dataclass(frozen=True)
 class DetectorPart:
     spec: GraphSpec
     content: bytes
+    reference: bytes | None = None
 
 
 def described(
@@ -87,6 +90,8 @@ def assemble(path: Path, pose: PosePart, detector: DetectorPart | None) -> None:
     for part in (pose, detector):
         if part:
             write_atomically(path / part.spec.file, part.content)
+        if part and part.reference:
+            write_atomically(reference_path(path / part.spec.file), part.reference)
     write_atomically(path / MANIFEST_NAME, manifest.model_dump_json(indent=1).encode() + b"\n")
 
 

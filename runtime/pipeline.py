@@ -65,6 +65,7 @@ def stream(
     model: str | os.PathLike[str] | Estimator = "person",
     *,
     backend: str = "auto",
+    precision: str | None = None,
     smooth: bool = True,
     max_subjects: int = DEFAULT_MAX_SUBJECTS,
     max_frames: int | None = None,
@@ -76,7 +77,9 @@ def stream(
 
     The sources open on the first iteration, and close when the generator does.
     """
-    estimator = model if isinstance(model, Estimator) else Estimator(model, backend)
+    estimator = (
+        model if isinstance(model, Estimator) else Estimator(model, backend, None, precision)
+    )
     pipeline = Pipeline(estimator, smooth, max_subjects)
     addresses = [source] if isinstance(source, int | str | os.PathLike) else source
     with closing(Feed(addresses, CameraMode(camera_size, camera_fps), wait)) as feed:

@@ -26,7 +26,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         # Until the first frame there is nothing to finish, so a stop is immediate.
         for number in STOP_SIGNALS:
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: sys.exit(0)))
-        estimator = Estimator(settings.model, settings.backend, settings.threads)
+        estimator = Estimator(
+            settings.model, settings.backend, settings.threads, settings.precision
+        )
         pipeline = Pipeline(estimator, settings.smooth, settings.max_subjects)
         feed = stack.enter_context(closing(_open_feed(settings)))
         outputs = _open_outputs(settings, estimator, feed, stack)
@@ -59,6 +61,7 @@ def _open_outputs(
     outputs = Outputs(targets, feed.sources, options, stack)
     for address in outputs.page_addresses:
         say(f"Live view: {address}")
+    say(f"Running on {estimator.backend} in {estimator.precision}")
     if sys.stderr.isatty():
         from floatpose.runtime.terminal import open_on_desktop, status_lines  # Slow to import.
 

@@ -8,11 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
 
-from floatpose.runtime.backend import BACKENDS
+from floatpose.runtime.backends.choice import BACKENDS
 from floatpose.runtime.cli import Parser, at_least, positive_number, width_x_height
 from floatpose.runtime.detector import MAX_BOXES
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.files import Value, read_limited, validated
+from floatpose.runtime.networks import PRECISIONS
 from floatpose.runtime.outputs.targets import TARGETS
 from floatpose.runtime.tracking.tracker import DEFAULT_MAX_SUBJECTS
 
@@ -40,6 +41,7 @@ class StreamSettings(Value):
     camera_fps: PositiveFloat | None = None
     model: str = "person"
     backend: str = "auto"
+    precision: str | None = None
     threads: PositiveInt | None = None
     smooth: bool = True
     max_subjects: int = Field(DEFAULT_MAX_SUBJECTS, ge=1, le=MAX_BOXES)
@@ -98,6 +100,7 @@ def _parser() -> Parser:
     add = parser.add_argument_group("poses").add_argument
     add("--model", metavar="NAME|FOLDER", help="default: person")
     add("--backend", choices=BACKENDS, help="default: auto")
+    add("--precision", choices=PRECISIONS, help="default: fp16 on a GPU, and as stored on a CPU")
     add("--threads", type=at_least(1), metavar="N", help="default: one for each core, up to 8")
     add("--smooth", action=argparse.BooleanOptionalAction, help="One-Euro filter (default: on)")
     add("--max-subjects", type=int, metavar="N", help=f"a source (default: {DEFAULT_MAX_SUBJECTS})")

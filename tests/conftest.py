@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -14,8 +15,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """Engines stay out of the user's cache."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
+    """FLOATPOSE_TEST_MODEL names one that was made earlier, for a Python without PyTorch."""
+    if made := os.environ.get("FLOATPOSE_TEST_MODEL"):
+        return Path(made)
     folder = tmp_path_factory.mktemp("shapes")
     shapes.train_model(folder)
     return folder

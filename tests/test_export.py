@@ -12,7 +12,7 @@ from floatpose.export import from_runs, model_command
 from floatpose.export.graphs import to_onnx
 from floatpose.export.quantise import quantised
 from floatpose.runtime import Estimator, InputError
-from floatpose.runtime.backend import CpuGraph
+from floatpose.runtime.backends.cpu import CpuGraph
 from floatpose.train.backbone_specs import BACKBONES
 from floatpose.train.pose_net import PoseNet
 

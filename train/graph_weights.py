@@ -4,27 +4,26 @@ Export changes three things. It may round weights to eight bits, it loses the na
 it changes, and it folds batch norm into the convolution before it.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 import numpy as np
 import onnx
 import torch
-from onnx import numpy_helper
 from torch import Tensor, nn
 
 from floatpose.runtime.arrays import Array
 from floatpose.runtime.errors import InputError
-
-Constant = Callable[[str], Array | None]
+from floatpose.runtime.precision.editing import constants_of, has_weights
+from floatpose.runtime.precision.widening import widened
 
 
 def load_graph_weights(net: nn.Module, content: bytes, images: Array, origin: object) -> None:
     """`images` are typical inputs, from which the folded batch norms get statistics again."""
-    graph = onnx.load_from_string(content).graph
-    constant = _constants(graph)
-    found = {name: value for name in net.state_dict() if (value := constant(name)) is not None}
-    layers = dict(_layers(graph, constant))
+    model = widened(onnx.load_from_string(content))
+    constants = constants_of(model)
+    found = {name: constants[name] for name in net.state_dict() if name in constants}
+    layers = dict(_layers(model.graph, constants))
     modules = list(net.named_modules())
     folded: dict[nn.BatchNorm2d, Tensor] = {}
     for position, (name, module) in enumerate(modules):
@@ -46,51 +45,15 @@ def load_graph_weights(net: nn.Module, content: bytes, images: Array, origin: ob
         _unfold(net, folded, images)
 
 
-def _constants(graph: onnx.GraphProto) -> Constant:
-    """A function that gives a tensor's value, or None if that depends on the input."""
-    stored = {tensor.name: tensor for tensor in graph.initializer}
-    maker_of = {name: node for node in graph.node for name in node.output}
-
-    def constant(name: str) -> Array | None:
-        if name in stored:
-            return numpy_helper.to_array(stored[name])
-        node = maker_of.get(name)
-        if node is None or node.op_type not in ("Identity", "Cast", "Mul", "DequantizeLinear"):
-            return None
-        first, *others = map(constant, node.input)
-        if first is None or not others:
-            return first
-        if others[0] is None:
-            return None
-        # Convolutions are quantised symmetrically, with a scale for each output channel.
-        is_per_channel = node.op_type == "DequantizeLinear"
-        scales = others[0].reshape(-1, *[1] * (first.ndim - 1)) if is_per_channel else others[0]
-        return (first * scales).astype(np.float32)
-
-    return constant
-
-
 def _layers(
-    graph: onnx.GraphProto, constant: Constant
-) -> list[tuple[str, tuple[Array, Array | None]]]:
+    graph: onnx.GraphProto, constants: Mapping[str, Array]
+) -> Iterator[tuple[str, tuple[Array, Array | None]]]:
     """The name, weights and bias of each convolution and linear layer, as PyTorch holds them."""
-    layers = []
     for node in graph.node:
-        if node.op_type not in ("Conv", "ConvTranspose", "MatMul", "MatMulInteger"):
-            continue
-        weights, scope = constant(node.input[1]), node.name
-        if weights is None:
-            continue
-        if node.op_type == "MatMulInteger":
-            scope = node.input[1].removesuffix("/levels")
-            scales, balance = constant(f"{scope}/scales"), constant(f"{scope}/balance")
-            if scales is None or balance is None:
-                continue
-            weights = weights * scales * balance[:, None]
-        is_product = node.op_type.startswith("MatMul")
-        bias = None if is_product or len(node.input) < 3 else constant(node.input[2])
-        layers.append((_module_name(scope), (weights.T if is_product else weights, bias)))
-    return layers
+        if has_weights(node, constants):
+            weights, *biases = (constants[name] for name in node.input[1:])
+            weights = weights.T if node.op_type == "MatMul" else weights
+            yield _module_name(node.name), (weights, biases[0] if biases else None)
 
 
 def _module_name(scope: str) -> str:

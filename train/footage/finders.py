@@ -40,6 +40,6 @@ def open_finder(path: Path | None) -> Finder:
         net = open_origin(path, "detector").network(labels=())
         detector = Detector(as_graph(net, net.output_names), net.size)
         return Finder(detector, checksum((path / CHECKPOINT_NAME).read_bytes()))
-    estimator = Estimator(str(path))
+    estimator = Estimator(str(path), "cpu")
     manifest = (estimator.folder.path / MANIFEST_NAME).read_bytes()
     return Finder(estimator.require_detector(), checksum(manifest))

@@ -18,7 +18,8 @@ def reserved_frames(labels: Sequence[LabelFile], val: Sequence[LabelFile]) -> di
     One that is trained on as well keeps only the stretch around its validation frames.
     """
     trained_on = {image.moment[0] for file in labels for image in file.images if image.moment}
-    reserved, frames = {}, defaultdict(list)
+    reserved: dict[Path, range] = {}
+    frames = defaultdict(list)
     for image in (image for file in val for image in file.images):
         reserved |= dict.fromkeys(filter(None, (image.path, image.video)), WHOLE_FILE)
         if image.moment and image.moment[0] in trained_on:

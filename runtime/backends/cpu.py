@@ -1,4 +1,4 @@
-"""Run ONNX graphs."""
+"""Run ONNX graphs on the CPU."""
 
 import os
 from collections.abc import Mapping
@@ -9,14 +9,7 @@ from floatpose.runtime.arrays import Array
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.manifest import TensorSpec
 
-BACKENDS = ("auto", "cpu", "cuda", "tensorrt")
 FATAL_ONLY = 4
-
-
-def choose_backend(name: str) -> str:
-    if name not in ("auto", "cpu"):
-        raise InputError(f"the back end {name} is not available: this release runs on the CPU")
-    return "cpu"
 
 
 def usable_cores() -> int:
@@ -24,14 +17,19 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def quiet_options(threads: int) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = FATAL_ONLY
+    options.intra_op_num_threads = threads
+    # The detector and the pose network take turns: a spinning one would starve the other.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    onnxruntime.disable_telemetry_events()  # In case the host program loaded it before us.
+    return options
+
+
 class CpuGraph:
     def __init__(self, content: bytes, name: object, threads: int | None = None) -> None:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = FATAL_ONLY
-        options.intra_op_num_threads = threads or min(usable_cores(), 8)
-        # The detector and the pose network take turns: a spinning one would starve the other.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        onnxruntime.disable_telemetry_events()  # In case the host program loaded it before us.
+        options = quiet_options(threads or min(usable_cores(), 8))
         try:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         except Exception as error:  # Its errors share no narrower base class.

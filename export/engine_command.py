@@ -1,0 +1,24 @@
+"""export-engine"""
+
+from collections.abc import Sequence
+
+from floatpose.runtime.cli import Parser, one_line_errors
+from floatpose.runtime.estimator import Estimator
+from floatpose.runtime.files import cache_folder
+from floatpose.runtime.networks import PRECISIONS
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = Parser(
+        prog="export-engine",
+        description="Build and check TensorRT engines for a model, on the device that runs them.",
+    )
+    add = parser.add_argument
+    add("--model", default="person", metavar="NAME|FOLDER", help="default: person")
+    add("--precision", choices=PRECISIONS, help="default: fp16, or fp32 if that fails its check")
+    arguments = parser.parse_args(argv)
+    with one_line_errors(parser.prog):
+        estimator = Estimator(arguments.model, "tensorrt", precision=arguments.precision)
+        print(
+            f"{arguments.model} is ready in {estimator.precision}, in {cache_folder() / 'engines'}"
+        )

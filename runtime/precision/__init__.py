@@ -1,0 +1,1 @@
+"""Rewrite a stored graph for another precision. These modules need onnx, and no torch."""

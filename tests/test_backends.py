@@ -1,0 +1,243 @@
+"""The GPU back ends without a GPU: TensorRT and pycuda are strict stand-ins."""
+
+import gc
+import importlib
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import shapes
+from support import eventually, records, run, running, succeed
+
+from floatpose.export import engine_command
+from floatpose.runtime import Estimator, FloatposeError, InputError, check_command, device_report
+from floatpose.runtime.backends import cuda
+from floatpose.runtime.files import cache_folder
+
+STAND_INS = str(Path(__file__).with_name("stand_ins"))
+CREATURES = [shapes.Creature(60 + 20 * n, 70 + 10 * n, 33 * n) for n in range(11)]
+
+
+@pytest.fixture
+def trt(monkeypatch):
+    monkeypatch.syspath_prepend(STAND_INS)
+    monkeypatch.setenv("PYTHONPATH", STAND_INS)
+    yield importlib.import_module("tensorrt")
+    for name in ("tensorrt", "pycuda", "pycuda.driver"):
+        del sys.modules[name]
+
+
+def engines():
+    return sorted(path.name.partition("-")[2] for path in cache_folder().glob("engines/*.engine"))
+
+
+def keypoints(estimator, count=3):
+    """Batches of `count` crops of the first creature, which is on its own."""
+    boxes = [CREATURES[0].box + n / 2 for n in range(count)]
+    return estimator.estimate(shapes.picture(CREATURES[:1]), boxes).keypoints
+
+
+def is_half(graph):
+    return any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in graph.initializer)
+
+
+@pytest.mark.parametrize(("precision", "pixels"), [("fp32", 0.01), ("fp16", 0.2), ("int8", 1.5)])
+def test_an_engine_gives_the_cpus_keypoints_at_any_batch(trt, model, estimator, precision, pixels):
+    on_gpu = Estimator(model, "tensorrt", precision=precision)
+    allocated = len(trt.driver.allocations)
+    found = [keypoints(on_gpu, count) for count in (1, 11, 3)]
+    for points in found:
+        np.testing.assert_allclose(points, keypoints(estimator, len(points)), atol=pixels)
+    image = shapes.picture([CREATURES[8]])
+    np.testing.assert_allclose(on_gpu.detect(image), estimator.detect(image), atol=2 * pixels)
+    assert len(trt.driver.allocations) == allocated, "buffers are allocated once"
+    del on_gpu
+    gc.collect()
+    assert not trt.driver.memory
+
+
+def test_engines_are_built_once_for_each_version_gpu_and_precision(trt, model, capsys):
+    engine_command.main(["--model", str(model)])
+    assert "ready in fp16" in capsys.readouterr().out
+    assert engines() == ["detector-fp16.engine", "pose-fp16.engine"]
+    assert [config.timings for config in trt.builds] == [b"", b"+"], "timings carry over"
+    assert (Estimator(model).backend, len(trt.builds)) == ("tensorrt", 2)
+    Estimator(model, precision="fp32")
+    trt.__version__ = "11.4.1"
+    Estimator(model)
+    trt.driver.Device.model = "Another"
+    Estimator(model)
+    assert len(trt.builds) == len(engines()) == 8
+
+
+def test_a_damaged_engine_is_built_again(trt, model, estimator, caplog):
+    Estimator(model, "tensorrt")
+    (path,) = cache_folder().glob("engines/*pose*")
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    np.testing.assert_allclose(
+        keypoints(Estimator(model, "tensorrt")), keypoints(estimator), atol=0.2
+    )
+    assert len(trt.builds) == 3
+    assert "damaged or stale" in caplog.text
+
+
+def test_a_failed_build_shows_the_log_and_leaves_no_engine(trt, model, caplog):
+    trt.build_error = "Internal assertion failed"
+    with pytest.raises(FloatposeError, match=r"cannot build .*pose\.onnx: Internal assertion"):
+        Estimator(model, "tensorrt")
+    assert engines() == []
+    assert Estimator(model).backend == "cpu"
+    assert "Not using tensorrt" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda outputs: outputs["keypoints"].__iadd__(1),
+        lambda outputs: outputs["scores"].fill(0),
+        lambda outputs: outputs["keypoints"][:1, 0].fill(np.nan),
+        lambda outputs: outputs["keypoints"][4:].fill(0),  # Only in large batches.
+    ],
+)
+def test_an_engine_that_gives_wrong_answers_is_never_used(trt, model, fault):
+    trt.spoil = lambda graph, outputs: (
+        is_half(graph) and "keypoints" in outputs and fault(outputs) is None
+    )
+    with pytest.raises(FloatposeError, match=r"pose\.onnx fails its check in fp16"):
+        Estimator(model, "tensorrt", precision="fp16")
+    assert engines() == []
+    assert Estimator(model, "tensorrt").precision == "fp32 and fp16"
+    assert len(trt.builds) == 3, "the wrong one is not built again"
+
+
+def test_a_named_back_end_says_what_it_lacks(trt, model):
+    trt.__version__ = "8.6.2"
+    with pytest.raises(InputError, match=r"TensorRT 8\.6\.2 is older than 10\.3.* JetPack 6\.1"):
+        Estimator(model, "tensorrt")
+    trt.__version__, trt.driver.has_device = "10.3.0", False
+    with pytest.raises(InputError, match="no usable GPU"):
+        Estimator(model, "tensorrt")
+
+
+def test_a_folder_without_references_is_checked_on_the_demo(trt, model, tmp_path, caplog):
+    older = shutil.copytree(model, tmp_path / "older", ignore=shutil.ignore_patterns("*.npz"))
+    with caplog.at_level(logging.INFO):
+        assert Estimator(older, "tensorrt").backend == "tensorrt"
+    assert "demo photograph stands in" in caplog.text
+    shutil.copy(model / "detector.reference.npz", older / "pose.reference.npz")
+    with pytest.raises(InputError, match="belongs to another graph"):
+        Estimator(older, "tensorrt")
+    (older / "pose.reference.npz").write_bytes((model / "pose.reference.npz").read_bytes()[:-99])
+    with pytest.raises(InputError, match="is damaged"):
+        Estimator(older, "tensorrt")
+
+
+def test_a_cache_that_cannot_be_written_is_only_a_warning(trt, model, caplog):
+    cache_folder().write_text("in the way")
+    assert Estimator(model).backend == "tensorrt"
+    assert "every start will make it again" in caplog.text
+
+
+def test_threads_share_an_engine_that_another_thread_made(trt, model):
+    with ThreadPoolExecutor(3) as pool:
+        on_gpu = pool.submit(Estimator, model, "tensorrt").result()
+        together = list(pool.map(lambda count: keypoints(on_gpu, count), [1, 2, 5] * 6))
+    for points in together:
+        np.testing.assert_array_equal(points, keypoints(on_gpu, len(points)))
+
+
+def test_an_interrupt_during_another_threads_inference_exits_cleanly(trt, model, tmp_path):
+    program = f"""
+import contextlib, pathlib, threading, time, numpy
+from floatpose.runtime import Estimator, FloatposeError
+estimator = Estimator({str(model)!r}, "tensorrt")
+def work():
+    with contextlib.suppress(FloatposeError):
+        while True:
+            estimator.estimate(numpy.zeros((64, 64, 3), "uint8"), [[0, 0, 64, 64]] * 8)
+            pathlib.Path({str(tmp_path / "busy")!r}).touch()
+with contextlib.suppress(KeyboardInterrupt):
+    threading.Thread(target=work, daemon=True).start()
+    time.sleep(600)
+"""
+    with running([sys.executable, "-c", program], stderr=subprocess.PIPE) as process:
+        eventually((tmp_path / "busy").exists)
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate(timeout=120)[1], process.returncode) == ("", 0)
+
+
+def test_the_first_stream_builds_what_is_missing_and_says_where_it_runs(trt, model, clip):
+    first, second = (succeed("runtime-stream", "--model", model, "--source", clip) for _ in "12")
+    assert first.stderr.count("Building an engine") == 2
+    assert second.stderr == "Running on tensorrt in fp16\n"
+    assert len(records(second.stdout)[-1]["subjects"]) == 1
+
+
+def test_io_binding_gives_the_cpus_keypoints(model, estimator, monkeypatch):
+    for name, value in {"PROVIDER": "CPUExecutionProvider", "DEVICE": "cpu"}.items():
+        monkeypatch.setattr(cuda, name, value)
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None, raising=False)
+    bound = Estimator(model, "cuda")
+    found = [keypoints(bound, count) for count in (1, 11, 3)]
+    for points in found:
+        np.testing.assert_allclose(points, keypoints(estimator, len(points)), atol=0.2)
+    with pytest.raises(InputError, match="int8 needs the tensorrt back end"):
+        Estimator(model, "cuda", precision="int8")
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_cuda_session_that_falls_back_to_the_cpu_is_refused(model, monkeypatch, capsys):
+    # As onnxruntime-gpu does on a machine without a GPU: it lists the provider and ignores it.
+    monkeypatch.setattr(cuda, "PROVIDER", "AbsentExecutionProvider")
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [cuda.PROVIDER])
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print("Failed"), raising=False)
+    with pytest.raises(InputError, match="cuda is not available"):
+        Estimator(model, "cuda")
+    assert Estimator(model).backend == "cpu"
+    assert capsys.readouterr().out == "", "standard output is for results"
+
+
+def test_a_cpu_runs_the_stored_precision_or_fp32(model, estimator):
+    assert estimator.precision == "int8"
+    wide = Estimator(model, "cpu", precision="fp32")
+    np.testing.assert_allclose(keypoints(wide), keypoints(estimator), atol=0.01)
+    with pytest.raises(InputError, match="cannot run in fp16"):
+        Estimator(model, "cpu", precision="fp16")
+
+
+def test_the_check_names_the_back_end_that_auto_takes(trt, capsys):
+    check_command.main([])
+    assert "takes tensorrt" in capsys.readouterr().out
+    trt.driver.has_device = False
+    check_command.main([])
+    assert "no usable GPU" in capsys.readouterr().out
+
+
+def test_the_check_survives_clashing_and_broken_wheels_and_gives_the_fix(tmp_path):
+    (tmp_path / "onnxruntime_gpu-1.0.dist-info").mkdir()
+    (tmp_path / "onnxruntime_gpu-1.0.dist-info/METADATA").write_text("Name: onnxruntime-gpu\n")
+    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1 is missing')")
+    done = run("runtime-check", env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert done.returncode == 1
+    assert "uninstall -y onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu" in done.stdout
+    assert "libGL.so.1 is missing" in done.stdout
+    assert "Traceback" not in done.stderr
+
+
+def test_the_check_tells_a_jetson_to_keep_its_own_opencv(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(device_report, "JETSON_RELEASE", tmp_path / "release")
+    (tmp_path / "release").write_text("# R36 (release), REVISION: 4.0")
+    with pytest.raises(SystemExit, match="1"):
+        check_command.main([])
+    assert "hides JetPack's own" in capsys.readouterr().out

@@ -1,0 +1,40 @@
+"""The checks that need a real GPU: pytest tests/test_gpu.py. They need no PyTorch."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import records, succeed
+
+from floatpose.runtime import Estimator, device_report
+from floatpose.runtime.images import read_image
+from floatpose.runtime.sources.demo import PHOTOGRAPH
+
+
+@pytest.mark.parametrize(
+    ("backend", "precision", "pixels"),
+    [
+        ("tensorrt", "fp32", 0.5),
+        ("tensorrt", "fp16", 2),
+        ("tensorrt", "int8", 12),
+        ("cuda", "fp32", 0.5),
+        ("cuda", "fp16", 2),
+    ],
+)
+def test_a_gpu_gives_the_cpus_keypoints_from_any_thread(backend, precision, pixels):
+    (fact,) = (found.fact for found in device_report.backends() if found.topic == backend)
+    if fact.startswith("not available"):
+        pytest.skip(f"{backend} is {fact.partition('.')[0]}")
+    on_gpu = Estimator("person", backend, precision=precision)
+    image = read_image(PHOTOGRAPH)
+    expected = Estimator("person", "cpu", precision="fp32").estimate(image)
+    sure = expected.scores[0] > 0.6
+    with ThreadPoolExecutor(2) as pool:
+        batches = pool.map(lambda n: on_gpu.estimate(image, expected.boxes[[0] * n]), (1, 11, 3))
+    for points in (points for poses in batches for points in poses.keypoints):
+        assert np.linalg.norm(points - expected.keypoints[0], axis=1)[sure].mean() < pixels
+
+    options = ["--backend", backend, "--precision", precision, "--max-frames", 30]
+    done = succeed("runtime-stream", "--demo", *options)
+    assert done.stderr == f"Running on {backend} in {precision}\n", "from the cache, and cleanly"
+    assert all(len(line["subjects"]) == 1 for line in records(done.stdout))

@@ -1,0 +1,119 @@
+"""Graphs derived for other precisions: what they compute, and that TensorRT-RTX builds them."""
+
+import importlib
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from floatpose.export.graphs import to_onnx
+from floatpose.export.quantise import quantised
+from floatpose.runtime import FloatposeError
+from floatpose.runtime.backends.cpu import CpuGraph
+from floatpose.runtime.backends.engine_builder import build_engine
+from floatpose.runtime.model_folder import open_model
+from floatpose.runtime.networks import PRECISIONS, networks_in
+from floatpose.runtime.precision.deriving import derived
+from floatpose.runtime.precision.half import in_half_precision
+from floatpose.runtime.precision.ranges import measured_peaks
+from floatpose.runtime.reference import Reference, check, demo_images, read_reference
+from floatpose.train.backbone_specs import BACKBONES
+from floatpose.train.pose_net import PoseNet
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*no-ops in TensorRT-RTX")
+
+
+@pytest.fixture(scope="module")
+def rtx():
+    """NVIDIA's parser and builder, which run without a GPU. What they build cannot be run."""
+    pytest.importorskip("tensorrt_rtx_libs", reason="needs TensorRT-RTX, as .ci/run installs it")
+    return importlib.import_module("tensorrt_rtx_bindings")
+
+
+@pytest.fixture(scope="module", params=["pose", "detector"])
+def shipped(request):
+    return next(n for n in networks_in(open_model("person")) if n.path.stem == request.param)
+
+
+@pytest.fixture(scope="module", params=PRECISIONS)
+def shipped_in(request, shipped):
+    return request.param, derived(shipped, request.param, read_reference(shipped))
+
+
+def layers(factor):
+    """Four linear layers, of which the second scales by `factor` and the third undoes that."""
+    random = np.random.default_rng(0)
+    weights = [random.normal(0, 0.3, (8, 8)) * scale for scale in (1, factor, 1 / factor, 1)]
+    nodes = [helper.make_node("MatMul", [f"x{n}", f"w{n}"], [f"x{n + 1}"]) for n in range(4)]
+    ends = ([helper.make_tensor_value_info(x, TensorProto.FLOAT, [1, 8])] for x in ("x0", "x4"))
+    tensors = [numpy_helper.from_array(w.astype("float32"), f"w{n}") for n, w in enumerate(weights)]
+    graph = helper.make_graph(nodes, "layers", *ends, tensors)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+@pytest.mark.parametrize(("factor", "halved"), [(1, 4), (1000, 2), (1e-7, 2)])
+def test_layers_beyond_the_range_of_fp16_stay_in_fp32(factor, halved):
+    model, inputs = layers(factor), {"x0": np.linspace(-200, 300, 8, dtype="float32")[None]}
+    half = in_half_precision(model, measured_peaks(model, [inputs]))
+    assert sum(t.data_type == TensorProto.FLOAT16 for t in half.graph.initializer) == halved
+    # ONNX Runtime's CPU provider would hide an overflow, and this evaluator does not.
+    expected, actual = (ReferenceEvaluator(graph).run(None, inputs)[0] for graph in (model, half))
+    np.testing.assert_allclose(actual, expected, atol=0.5)
+
+
+def test_shipped_graphs_pass_their_own_check_in_every_precision(shipped, shipped_in):
+    precision, content = shipped_in
+    model, reference = onnx.load_from_string(content), read_reference(shipped)
+    onnx.checker.check_model(model, full_check=True)
+    assert (reference.scores > 0.5).sum() >= 8, "the reference shows something"
+    check(CpuGraph(content, precision), shipped, reference, precision)
+    stored = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
+    zero_points = [stored[n.input[2]] for n in model.graph.node if n.op_type == "QuantizeLinear"]
+    assert bool(zero_points) == (precision == "int8" and shipped.is_pose)
+    assert all(zero.dtype == np.int8 and not zero.any() for zero in zero_points)
+    halves = sum(value.size for value in stored.values() if value.dtype == np.float16)
+    if precision == "fp16":
+        assert halves > 0.9 * sum(value.size for value in stored.values())
+        types = {
+            v.name: v.type.tensor_type.elem_type
+            for v in onnx.shape_inference.infer_shapes(model).graph.value_info
+        }
+        decoding = [n.output[0] for n in model.graph.node if n.op_type in ("Exp", "ReduceSum")]
+        assert {types[name] for name in decoding} == {TensorProto.FLOAT}
+
+
+def test_the_stored_reference_is_what_the_shipped_graph_gives(shipped):
+    reference = read_reference(shipped)
+    np.testing.assert_allclose(reference.images[0], demo_images(shipped.spec.size)[0], atol=8)
+    check(CpuGraph(shipped.content, "as stored"), shipped, reference, "int8")
+
+
+def test_tensorrt_rtx_builds_the_shipped_graphs(rtx, shipped, shipped_in, tmp_path):
+    assert len(build_engine(rtx, shipped_in[1], shipped, tmp_path / "timings")) > 10**6
+
+
+@pytest.mark.parametrize("backbone", ["tiny", "mobilenetv3-skips", "resnet18"])
+def test_every_kind_of_student_widens_and_builds(rtx, backbone, tmp_path):
+    torch.manual_seed(0)
+    spec, images = BACKBONES[backbone], demo_images((64, 64))
+    net = PoseNet(spec, (64, 64), 5, pretrained=False).eval()
+    content = quantised(to_onnx(net), images, spec.integer_convolutions).SerializeToString()
+    person = networks_in(open_model("person"))[0]
+    network = replace(
+        person, spec=person.spec.model_copy(update={"size": (64, 64)}), content=content
+    )
+    reference = Reference.of(CpuGraph(derived(network, "fp32"), backbone), images)
+    scores = net(torch.from_numpy(images))[1].detach().numpy()
+    np.testing.assert_allclose(reference.scores, scores, atol=0.02)
+    for precision in PRECISIONS:
+        assert build_engine(rtx, derived(network, precision, reference), network, tmp_path / "t")
+
+
+def test_tensorrt_rtx_refuses_the_graph_as_it_is_stored(rtx, tmp_path):
+    pose = networks_in(open_model("person"))[0]
+    with pytest.raises(FloatposeError, match="TensorRT cannot read"):
+        build_engine(rtx, pose.content, pose, tmp_path / "timings")
