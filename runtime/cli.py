@@ -45,7 +45,7 @@ class _Say(logging.Handler):
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(f"{message}\n", end="", file=sys.stderr, flush=True)  # One write, even among threads.
 
 
 @contextmanager

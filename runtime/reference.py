@@ -26,7 +26,7 @@ TOLERANCES: dict[Precision, tuple[float, float]] = {
     "fp16": (0.005, 0.03),
     "int8": (0.025, 0.1),
 }
-DEMO_TURNS = (0.0, 20.0, 100.0, 180.0)
+DEMO_TURNS = (0.0, 100.0, -10.0, 180.0)
 
 
 class MismatchError(FloatposeError):

@@ -35,8 +35,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         for number in STOP_SIGNALS:
             signal.signal(number, lambda *_: feed.stop())
         results = (result for frames in feed for result in pipeline.process(frames))
-        for result in islice(results, settings.max_frames):
+        for number, result in enumerate(islice(results, settings.max_frames)):
             outputs.write(result)
+            if number == 0:  # Only now, so that a start that fails says nothing but why.
+                say(f"Running on {estimator.backend} in {estimator.precision}")
 
 
 def _open_feed(settings: StreamSettings) -> Feed:
@@ -61,7 +63,6 @@ def _open_outputs(
     outputs = Outputs(targets, feed.sources, options, stack)
     for address in outputs.page_addresses:
         say(f"Live view: {address}")
-    say(f"Running on {estimator.backend} in {estimator.precision}")
     if sys.stderr.isatty():
         from floatpose.runtime.terminal import open_on_desktop, status_lines  # Slow to import.
 

@@ -160,6 +160,12 @@ def test_a_frozen_teacher_teaches_a_new_student_of_another_size(data, model, tmp
     assert late < 0.7 * early
 
 
+def test_every_term_learns_under_bf16(options, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "has_bf16", lambda device: True)
+    pose_command.main(options(steps=2))
+    assert np.isfinite([*curves(tmp_path / "run")[-1].values()]).all()
+
+
 def test_collapse_is_reported_when_it_happens_and_at_the_end(options, capsys, monkeypatch):
     def losing_heart(teacher, student, step):
         teacher.whether.bias -= 0.5

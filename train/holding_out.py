@@ -33,8 +33,11 @@ def read_run_labels(labels: Sequence[Path], val: Sequence[Path], val_share: floa
     refuse_shared_images(train, held_out)
     notes = []
     for number, file in enumerate(train if val_share and not val else []):
-        if len(file.images) >= MIN_IMAGES:
-            train[number], part, note = split_by_video(file, val_share)
+        if len(file.images) < MIN_IMAGES:
+            continue
+        rest, part, note = split_by_video(file, val_share)
+        if _kinds_of_label(rest) == _kinds_of_label(part):  # One side may be all background.
+            train[number] = rest
             held_out.append(part)
             notes.append(note)
     return RunLabels(train, held_out, notes)
@@ -65,6 +68,12 @@ def split_by_video(file: LabelFile, share: float) -> tuple[LabelFile, LabelFile,
     )
     train, val = (replace(file, images=images) for images in parts)
     return train, val, f"Validating on {len(held)} images of {file.title}: {how}"
+
+
+def _kinds_of_label(file: LabelFile) -> tuple[bool, bool]:
+    """Whether it has boxes, and whether keypoints."""
+    images = file.images
+    return any(i.subjects for i in images), any(i.posed_subjects() for i in images)
 
 
 def _video_of(image: LabelledImage) -> object:
