@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         ("--labelled", 225, "subjects that keep their keypoints"),
         ("--unlabelled", 1859, "subjects that keep only a box"),
         ("--seeds", 3, "draws of those, for the supervised rows and the full method"),
-        ("--first-steps", 4000, "supervised steps that every row starts from"),
+        ("--first-steps", 2000, "supervised steps that every row starts from"),
         ("--later-steps", 2000, "steps of each later row"),
         ("--jobs", min(usable_cores(), MAX_USUAL_JOBS), "runs at a time"),
     ):
