@@ -10,6 +10,7 @@ from typing import Literal
 import torch
 
 from floatpose.runtime.errors import InputError
+from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.checkpoint import CHECKPOINT_NAME
 from floatpose.train.choices import chosen_settings, chosen_val_share, with_paper_budget
 from floatpose.train.detector_net import DetectorNet
@@ -21,7 +22,7 @@ from floatpose.train.holding_out import RunLabels, read_run_labels
 from floatpose.train.labels import LabelFile
 from floatpose.train.loop import Execution, train
 from floatpose.train.networks import Network, build_network
-from floatpose.train.origins import open_origin, origin_path
+from floatpose.train.origins import Origin, open_origin, origin_path
 from floatpose.train.pose_loss import MAP_ERRORS
 from floatpose.train.pose_net import PoseNet
 from floatpose.train.pose_task import pose_task
@@ -48,14 +49,7 @@ def launch(kind: Literal["pose", "detector"], arguments: argparse.Namespace) -> 
     read = read_run_labels(arguments.labels, arguments.val, val_share)
     labels, val = read.train, read.val
     parent = open_origin(origin_path(arguments.init), kind) if arguments.init else None
-    skeleton = None
-    if kind == "pose":
-        earlier = started or parent
-        inherited = earlier.skeleton if earlier and not arguments.skeleton else None
-        skeleton = inherited or choose_skeleton(arguments.skeleton, labels)
-        log.info("Skeleton: %s", describe(skeleton))
-        for question in [] if inherited else open_questions(skeleton):
-            log.info(question)
+    skeleton = _skeleton(arguments.skeleton, started or parent, labels) if kind == "pose" else None
     for note in read.notes:
         log.info(note)
     settings = chosen_settings(kind, arguments, skeleton, parent, val_share)
@@ -87,6 +81,17 @@ def launch(kind: Literal["pose", "detector"], arguments: argparse.Namespace) -> 
     progress = train(task, settings, run, Execution(device, workers, arguments.checkpoint_seconds))
     if is_lead():
         print(f"{run}: {summary(progress.history[-1])}")
+
+
+def _skeleton(
+    choice: str | None, earlier: Settings | Origin | None, labels: Sequence[LabelFile]
+) -> Skeleton:
+    inherited = earlier.skeleton if earlier and not choice else None
+    skeleton = inherited or choose_skeleton(choice, labels)
+    log.info("Skeleton: %s", describe(skeleton))
+    for question in [] if inherited else open_questions(skeleton):
+        log.info(question)
+    return skeleton
 
 
 def _supervised(

@@ -38,45 +38,54 @@ def in_half_precision(model: onnx.ModelProto, peaks: Peaks) -> onnx.ModelProto:
         return model
     constants = constants_of(model)
     weights = {name: value for name, value in constants.items() if value.dtype == np.float32}
-    tops = {name: np.abs(value).max(initial=0) for name, value in {**peaks, **weights}.items()}
-    risky = {name for name, top in tops.items() if not top <= LARGEST}
-    faint = {name for name, top in tops.items() if 0 < top < SMALLEST}
+    tops = {name: float(np.abs(value).max(initial=0)) for name, value in (peaks | weights).items()}
     before_a_layer = _tensors_before_layers(model, constants)
+    # TensorRT fuses a layer with the nodes that dequantise its inputs, which give FP32.
     integer = {node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
-
     nodes: list[onnx.NodeProto] = []
     born_half: set[str] = set()
     cast_down: set[str] = set()
-
-    def half_of(name: str) -> str:
-        if name in weights:
-            constants[f"{name}/half"] = weights[name].astype(np.float16)
-        elif name not in born_half and name not in cast_down:
-            cast_down.add(name)
-            nodes.append(helper.make_node("Cast", [name], [f"{name}/half"], to=TensorProto.FLOAT16))
-        return f"{name}/half"
-
     for node in model.graph.node:
         # Resize's other inputs are scales, which have to be FP32.
         data = node.input[:1] if node.op_type == "Resize" else node.input
-        floats = {name for name in (*data, *node.output) if name in tops}
-        factors = floats if node.op_type != "Add" else floats - set(node.input)
+        floats = tops.keys() & {*data, *node.output}
+        is_between_layers = bool(floats & born_half) and floats <= before_a_layer
         is_worth_it = node.op_type in HEAVY_OPERATORS or (
-            node.op_type in LIGHT_OPERATORS and floats & born_half and floats <= before_a_layer
+            node.op_type in LIGHT_OPERATORS and is_between_layers
         )
-        if not is_worth_it or floats & (risky | integer) or factors & faint - set(node.input[2:]):
+        if not is_worth_it or floats & integer or not _fits(node, {n: tops[n] for n in floats}):
             nodes.append(node)
             continue
-        inputs = [half_of(name) if name in floats else name for name in node.input]
-        results = [name for name in node.output if name in floats]
-        born_half.update(results)
-        outputs = [f"{name}/half" if name in floats else name for name in node.output]
+        for name in sorted(floats.intersection(data) - born_half - cast_down):
+            cast_down.add(name)
+            if name in weights:
+                constants[_half(name)] = weights[name].astype(np.float16)
+            else:
+                nodes.append(
+                    helper.make_node("Cast", [name], [_half(name)], to=TensorProto.FLOAT16)
+                )
+        inputs, outputs = (
+            [_half(n) if n in floats else n for n in side] for side in (node.input, node.output)
+        )
         nodes.append(rewired(node, inputs, outputs))
-        # Those of these that nothing reads are dropped again.
-        nodes += [
-            helper.make_node("Cast", [f"{n}/half"], [n], to=TensorProto.FLOAT) for n in results
-        ]
+        for name in sorted(floats.intersection(node.output)):
+            born_half.add(name)
+            # If nothing reads this, it is dropped again.
+            nodes.append(helper.make_node("Cast", [_half(name)], [name], to=TensorProto.FLOAT))
     return rebuilt(model, nodes, constants)
+
+
+def _half(name: str) -> str:
+    return f"{name}/half"
+
+
+def _fits(node: onnx.NodeProto, tops: Mapping[str, float]) -> bool:
+    """Whether FP16 holds the node's tensors. One that is only added may be fainter."""
+    terms = node.input if node.op_type == "Add" else node.input[2:]
+    return all(
+        top <= LARGEST and (top >= SMALLEST or top == 0 or name in terms)
+        for name, top in tops.items()
+    )
 
 
 def _tensors_before_layers(model: onnx.ModelProto, constants: Mapping[str, Array]) -> Set[str]:
