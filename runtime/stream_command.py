@@ -35,9 +35,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         for number in STOP_SIGNALS:
             signal.signal(number, lambda *_: feed.stop())
         results = (result for frames in feed for result in pipeline.process(frames))
-        for number, result in enumerate(islice(results, settings.max_frames)):
+        for written, result in enumerate(islice(results, settings.max_frames)):
             outputs.write(result)
-            if number == 0:  # Only now, so that a start that fails says nothing but why.
+            if written == 0:  # Only now, so that a start that fails says nothing but why.
                 say(f"Running on {estimator.backend} in {estimator.precision}")
 
 

@@ -54,7 +54,8 @@ def curves(run):
 
 
 def terms(row, kind):
-    return {name.split()[1] for name in row if name.startswith(kind)} - {"heatmap", "score"}
+    found = {name.partition(" ")[2] for name in row if name.startswith(kind)}
+    return found - {"heatmap", "score", "footage score"}
 
 
 @pytest.mark.parametrize(
@@ -94,6 +95,7 @@ def test_gradients_reach_neither_the_teacher_nor_the_student_from_the_refiner(op
 
     assert not reaches(sum(losses.values()), task.helpers["teacher"])
     assert reaches(losses["consistency"], task.net)
+    assert reaches(losses["footage score"], task.net.whether)
     assert reaches(losses["orientation"], task.net)
     assert reaches(losses["refinement"], task.helpers["refiner"])
     assert not reaches(losses["refinement"], task.net)
@@ -148,7 +150,7 @@ def test_a_frozen_teacher_teaches_a_new_student_of_another_size(data, model, tmp
         "--teacher",
         model,
         "--steps",
-        60,
+        150,
         "--out",
         tmp_path / "run",
     ]

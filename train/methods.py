@@ -42,7 +42,7 @@ class LossWeights(Value):
 
     orientation: NonNegativeFloat = 0.05
     refinement: NonNegativeFloat = 0.1
-    consistency: NonNegativeFloat = 2.0
+    consistency: NonNegativeFloat = 4.0
 
 
 PAPER_WEIGHTS = LossWeights(orientation=0.05, refinement=0.1, consistency=1.0)

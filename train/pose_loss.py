@@ -41,12 +41,17 @@ def pose_losses(
 ) -> dict[str, Tensor]:
     """The losses of what `net` made of a batch of `PoseSample`s."""
     misplaced = map_error(output.heatmaps, target_maps(net, keypoints))
+    misjudged = score_errors(net, output, keypoints, in_view)
+    return {"heatmap": mean_where(misplaced, in_view), "score": mean_where(misjudged, covered)}
+
+
+def score_errors(net: PoseNet, output: PoseOutput, keypoints: Tensor, in_view: Tensor) -> Tensor:
+    """(B, K). A score should say how near the network's own guess came."""
     miss = (output.keypoints - keypoints).norm(dim=-1)
     deserved = gaussian(miss, SCORE_TOLERANCE * max(net.size)) * in_view
-    score_error = functional.binary_cross_entropy_with_logits(
+    return functional.binary_cross_entropy_with_logits(
         output.score_logits, deserved, reduction="none"
     )
-    return {"heatmap": mean_where(misplaced, in_view), "score": mean_where(score_error, covered)}
 
 
 def target_maps(net: PoseNet, keypoints: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from floatpose.runtime.crop import Crop
+from floatpose.runtime.crop import Crop, inside
 from floatpose.runtime.pose_reader import PoseReader
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.augment import relit
@@ -16,7 +16,7 @@ from floatpose.train.device import as_graph
 from floatpose.train.footage.cache import Footage
 from floatpose.train.footage.patches import Patch
 from floatpose.train.methods import SemiSupervision
-from floatpose.train.pose_loss import MAP_ERRORS, MapError, pose_losses
+from floatpose.train.pose_loss import MAP_ERRORS, MapError, pose_losses, score_errors
 from floatpose.train.pose_net import PoseNet, PoseOutput
 from floatpose.train.pose_samples import PoseSample, PoseSamples
 from floatpose.train.semi.collapse import CONFIDENCE, collapse_warning
@@ -45,6 +45,9 @@ class StrongViews(NamedTuple):
     images: Tensor
     targets: Tensor
     weights: Tensor
+    keypoints: Tensor
+    in_view: Tensor
+    teacher_scores: Tensor
 
 
 def semi_supervised(
@@ -107,7 +110,11 @@ class _Objective:
         everything = net.predict(torch.cat([images, views.images]))
         output = PoseOutput(*(field[:count] for field in everything))
         losses = pose_losses(net, output, keypoints, in_view, covered, self.map_error)
-        errors = self.map_error(everything.heatmaps[count:], views.targets) * views.weights
+        on_views = PoseOutput(*(field[count:] for field in everything))
+        # The student knows its labelled crops by heart, and would learn to be sure of everything.
+        misjudged = score_errors(net, on_views, views.keypoints, views.in_view)
+        losses["footage score"] = (misjudged * views.teacher_scores).mean()
+        errors = self.map_error(on_views.heatmaps, views.targets) * views.weights
         losses["consistency"] = errors.mean() * len(self.semi.recipe.views)
         if "orientation" in parts and self.skeleton.axis:
             guesses = net.to_pixels(expected_cells(output.heatmaps))
@@ -144,7 +151,10 @@ class _Objective:
             crops = [strong_view(base, self.net.size, random) for base in bases]
             cut = map(Crop.cut, crops, (patch.image for patch in patches))
             images = np.stack([relit(image, random) for image in cut])
-            images = occluded_views(images, pseudo.seen_from(crops), occlusions, random)
+            joints = pseudo.seen_from(crops)
+            images = occluded_views(images, joints, occlusions, random)
+            arrays = images, joints.astype(np.float32), inside(joints, self.net.size)
+            pixels, keypoints, in_view = stacked(list(zip(*arrays, strict=True)), self.net)
             targets, weights = pseudo.targets(self.net, crops)
-            batches.append((torch.from_numpy(images).to(targets.device), targets, weights))
+            batches.append((pixels, targets, weights, keypoints, in_view, pseudo.reading.scores))
         return StrongViews(*map(torch.cat, zip(*batches, strict=True)))
