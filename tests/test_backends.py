@@ -159,8 +159,9 @@ def test_threads_share_an_engine_that_another_thread_made(trt, model):
 
 def test_an_interrupt_during_another_threads_inference_exits_cleanly(trt, model, tmp_path):
     program = f"""
-import contextlib, pathlib, threading, time, numpy
+import contextlib, pathlib, signal, threading, time, numpy
 from floatpose.runtime import Estimator, FloatposeError
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts deaf to it.
 estimator = Estimator({str(model)!r}, "tensorrt")
 def work():
     with contextlib.suppress(FloatposeError):
