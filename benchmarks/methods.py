@@ -15,8 +15,8 @@ from floatpose.runtime.cli import say
 from floatpose.runtime.errors import FloatposeError
 from floatpose.runtime.pose_reader import PoseReader
 from floatpose.train.device import as_graph
-from floatpose.train.formats.any_format import read_labels
-from floatpose.train.labels import LabelFile, joined, refuse_shared_images
+from floatpose.train.holding_out import read_run_labels
+from floatpose.train.labels import LabelFile, joined
 from floatpose.train.methods import PARTS
 from floatpose.train.networks import load_network
 from floatpose.train.scoring import poses_in_labelled_boxes, score_poses
@@ -67,8 +67,8 @@ def compare_methods(
     labels: Path, val: Path, protocol: Protocol, out: Path, jobs: int
 ) -> list[Outcome]:
     """Runs that are finished in `out` are only scored, and unfinished ones are resumed."""
-    file, held_out = read_labels(labels), read_labels(val, "val")
-    refuse_shared_images([file], [held_out])
+    read = read_run_labels([labels], [val], val_share=0)
+    (file,), (held_out,) = read.train, read.val
     trials = [t for seed in range(protocol.seeds) for t in _trials(file, val, protocol, seed, out)]
     threads = max(usable_cores() // jobs, 1)
     firsts: dict[int, Future[Outcome]] = {}

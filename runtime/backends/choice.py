@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-import onnxruntime
-
 from floatpose.runtime.arrays import Graph
 from floatpose.runtime.backends import cuda
 from floatpose.runtime.backends.loading import on_cpu, on_cuda, on_tensorrt
@@ -28,10 +26,8 @@ class Loaded:
 
 def _installed_gpu_backends() -> list[str]:
     """Best first. They may still not work."""
-    has_cuda = cuda.PROVIDER in onnxruntime.get_available_providers()
-    return [
-        name for name, there in (("tensorrt", find_spec("tensorrt")), ("cuda", has_cuda)) if there
-    ]
+    found = {"tensorrt": find_spec("tensorrt") is not None, "cuda": cuda.is_installed()}
+    return [name for name, is_there in found.items() if is_there]
 
 
 def load_networks(

@@ -16,8 +16,12 @@ PROVIDER, DEVICE = "CUDAExecutionProvider", "cuda"
 PROVIDER_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
 
 
+def is_installed() -> bool:
+    return PROVIDER in onnxruntime.get_available_providers()
+
+
 def require_cuda() -> None:
-    if PROVIDER not in onnxruntime.get_available_providers():
+    if not is_installed():
         raise UnavailableError(
             "this ONNX Runtime has no CUDA provider. Install floatpose with its [cuda] extra, then "
             "pip uninstall -y onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu"

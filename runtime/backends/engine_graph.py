@@ -21,7 +21,7 @@ class EngineGraph:
         self._gpu, self._name, self._lock = gpu, name, threading.RLock()
         self._held = _Held()
         # This also runs at exit, while CUDA is still there.
-        self.close = weakref.finalize(self, _release, gpu, self._held, self._lock)
+        weakref.finalize(self, _release, gpu, self._held, self._lock)
         with gpu.current():
             self._held.load(trt, gpu, content, name)
 

@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 import cv2
@@ -49,6 +49,11 @@ class Recording:
         self._index += 1
         stamps = seconds, captured_at, time.monotonic()
         return Frame(self.name, self._index - 1, image, *stamps, self._is_stills, file)
+
+    def frames(self) -> Iterator[Frame]:
+        """All that are left, for a reader that keeps in step with no other source."""
+        while self.next_time() is not None:
+            yield self.take(time.time())
 
     def status(self) -> SourceStatus:
         return SourceStatus("ended" if self._ended else "live")

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -65,15 +66,12 @@ def frames_of(source: Source) -> Iterator[Image]:
     if source.kind == "images":
         yield from _readable(source.files)
         return
-    recording, taken_at = open_recording(source.path, str(source.path)), -math.inf
-    try:
-        while (seconds := recording.next_time()) is not None:
-            frame = recording.take(seconds)
-            if seconds - taken_at >= FRAME_GAP_SECONDS and frame.index not in source.skipped:
-                taken_at = seconds
+    taken_at = -math.inf
+    with closing(open_recording(source.path, str(source.path))) as recording:
+        for frame in recording.frames():
+            if frame.time - taken_at >= FRAME_GAP_SECONDS and frame.index not in source.skipped:
+                taken_at = frame.time
                 yield frame.image
-    finally:
-        recording.close()
 
 
 def _sources_at(path: Path) -> list[Source]:

@@ -13,7 +13,6 @@ from floatpose.train.labels import LabelFile
 FORMATS = "COCO JSON, a DeepLabCut project or CSV, a YOLO-pose data.yaml, or a SLEAP .slp"
 
 _READER_OF_SUFFIX: dict[str, Callable[[Path], LabelFile]] = {
-    ".json": read_coco,
     ".csv": deeplabcut.read_table,
     ".h5": deeplabcut.read_table,
     ".slp": read_sleap,

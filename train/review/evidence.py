@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -59,8 +60,7 @@ def save_frames(video: Path, suspects: Sequence[Suspect], folder: Path) -> None:
     """Clean pictures, named as DeepLabCut names them. Decoding in order counts as the log did."""
     wanted = {suspect.frame for suspect in suspects}
     with closing(open_recording(video, str(video))) as recording:
-        while wanted and recording.next_time() is not None:
-            frame = recording.take(0.0)
+        for frame in islice(recording.frames(), max(wanted, default=-1) + 1):
             if frame.index in wanted:
                 wanted.remove(frame.index)
                 picture = cv2.imencode(".png", frame.image)[1].tobytes()
