@@ -37,6 +37,7 @@ def opened_run(run: Path, settings: Settings) -> Iterator[None]:
     run.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(run / LOCK_NAME, timeout=0):
+            refuse_other_work(run, settings)  # Another process may have just finished in it.
             write_atomically(run / SETTINGS_NAME, settings.model_dump_json(indent=1).encode())
             yield
     except Timeout:

@@ -73,8 +73,9 @@ def _suspects(piece: Sightings, expected: Expectations) -> list[Suspect]:
     jumps, oddness = np.zeros((2, *piece.scores.shape))
     rows, moves = piece.moves()
     # Each end of a move takes half, so a keypoint that leaps out and back blames the right frame.
+    halves = continuity_loss(moves, expected.speed_limits).numpy() / 2
     for end in (rows, rows + 1):
-        jumps[end] += continuity_loss(moves, expected.speed_limits).numpy() / 2
+        jumps[end] += halves
     if expected.space and piece.is_whole.any():
         whole = torch.from_numpy(piece.keypoints[piece.is_whole])
         oddness[piece.is_whole] = expected.space.loss(whole).numpy()

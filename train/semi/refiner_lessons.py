@@ -13,6 +13,7 @@ from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.labels import Subject
 from floatpose.train.pose_loss import mean_where
 from floatpose.train.semi.refiner import Refiner, middle_and_radius
+from floatpose.train.task import stacked
 
 POSES_PER_STEP, HELD_OUT_PER_STEP = 64, 16
 HELD_OUT_EVERY = 8
@@ -53,9 +54,7 @@ class RefinerLessons:
         return pose_error(self.refiner(lesson.guesses, lesson.confidence), lesson)
 
     def corrupted(self, numbers: Array, random: np.random.Generator) -> Lesson:
-        fields = zip(*(self._corrupted(number, random) for number in numbers), strict=True)
-        device = self.refiner.identity.device
-        return Lesson(*(torch.from_numpy(np.stack(field)).to(device) for field in fields))
+        return Lesson(*stacked([self._corrupted(n, random) for n in numbers], self.refiner))
 
     @torch.no_grad()
     def _test(self, lesson: Lesson) -> None:
