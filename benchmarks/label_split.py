@@ -15,18 +15,34 @@ def write_split(
     file: LabelFile, labelled: int, unlabelled: int, seed: int, folder: Path
 ) -> tuple[Path, Path]:
     """Two COCO files with that many subjects, and no image in common. The second has only boxes."""
-    images = (file.images[i] for i in np.random.default_rng(seed).permutation(len(file.images)))
-    folder.mkdir(parents=True, exist_ok=True)
-    paths = folder / "labelled.json", folder / "unlabelled.json"
-    for path, count in zip(paths, (labelled, unlabelled), strict=True):
-        taken = _take(images, count)
-        if taken is None:
-            raise InputError(f"{file.path} has too few subjects for {labelled} and {unlabelled}")
-        content = _as_coco(file, taken, has_keypoints=path == paths[0])
-        # The footage cache goes by a file's time, so an unchanged one is left alone.
-        if not path.exists() or path.read_text(encoding="utf-8") != content:
-            path.write_text(content, encoding="utf-8")
-    return paths
+    images = _shuffled(file, seed)
+    return (
+        _write(file, images, labelled, folder / "labelled.json", has_keypoints=True),
+        _write(file, images, unlabelled, folder / "unlabelled.json", has_keypoints=False),
+    )
+
+
+def write_draw(file: LabelFile, count: int, path: Path) -> Path:
+    """A COCO file with that many of the subjects, the same each time."""
+    return _write(file, _shuffled(file, 0), count, path, has_keypoints=True)
+
+
+def _shuffled(file: LabelFile, seed: int) -> Iterator[LabelledImage]:
+    return (file.images[i] for i in np.random.default_rng(seed).permutation(len(file.images)))
+
+
+def _write(
+    file: LabelFile, images: Iterator[LabelledImage], count: int, path: Path, has_keypoints: bool
+) -> Path:
+    taken = _take(images, count)
+    if taken is None:
+        raise InputError(f"{file.path} has too few subjects for {count} in {path.name}")
+    content = _as_coco(file, taken, has_keypoints)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The footage cache goes by a file's time, so an unchanged one is left alone.
+    if not path.exists() or path.read_text(encoding="utf-8") != content:
+        path.write_text(content, encoding="utf-8")
+    return path
 
 
 def _take(images: Iterator[LabelledImage], count: int) -> list[LabelledImage] | None:

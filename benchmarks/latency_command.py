@@ -115,8 +115,8 @@ def _outage_seconds(
 
     with closing(Feed([camera.url])) as feed:
         threading.Thread(target=disturb, daemon=True).start()
-        for frames in feed:
-            (result,), now = pipeline.process(frames), time.monotonic()
+        for result in pipeline.results(feed):
+            now = time.monotonic()
             is_fresh = now - camera.published_at(read_counter(result.image)) < FRESH_SECONDS
             if "restored" in at and result.ids and is_fresh:
                 return at.get("noticed", np.inf) - at["failed"], now - at["restored"]

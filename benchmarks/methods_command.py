@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from floatpose.benchmarks.report import add_json_option, publish
-from floatpose.runtime.backends.cpu import usable_cores
+from floatpose.benchmarks.report import add_json_option, add_training_options, publish
 from floatpose.runtime.cli import Parser, at_least, one_line_errors
 
 # Small enough for two CPU cores to train every row in a working day.
 TRAINER_OPTIONS = "--backbone mobilenetv3-skips --size 128 --freeze 3 --learning-rate 2e-3"
-MAX_USUAL_JOBS = 4
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -29,15 +27,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         ("--seeds", 3, "draws of those, for the supervised rows and the full method"),
         ("--first-steps", 2000, "supervised steps that every row starts from"),
         ("--later-steps", 2000, "steps of each later row"),
-        ("--jobs", min(usable_cores(), MAX_USUAL_JOBS), "runs at a time"),
     ):
         add(option, type=at_least(1), default=default, metavar="N", help=f"{meaning} ({default})")
-    add(
-        "trainer_options",
-        nargs="*",
-        metavar="-- OPTION",
-        help=f"for train-pose, in place of {TRAINER_OPTIONS}",
-    )
+    add_training_options(parser, TRAINER_OPTIONS)
     add_json_option(parser)
     arguments = parser.parse_args(argv)
     with one_line_errors(parser.prog, extra="train"):

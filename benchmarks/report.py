@@ -11,7 +11,7 @@ from typing import Any
 import onnxruntime
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as RichTable
 
 from floatpose.runtime.backends.choice import BACKENDS
 from floatpose.runtime.backends.cpu import usable_cores
@@ -20,6 +20,10 @@ from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.networks import PRECISIONS
 
 REPORT_VERSION = 1
+MAX_USUAL_JOBS = 4
+
+Table = Sequence[Sequence[object]]
+"""Rows, headings first."""
 
 
 def benchmark_parser(command: str, description: str) -> Parser:
@@ -47,6 +51,18 @@ def add_json_option(parser: Parser) -> None:
     )
 
 
+def add_training_options(parser: Parser, usual: str) -> None:
+    jobs = min(usable_cores(), MAX_USUAL_JOBS)
+    add = parser.add_argument
+    add("--jobs", type=at_least(1), default=jobs, metavar="N", help=f"runs at a time ({jobs})")
+    add(
+        "trainer_options",
+        nargs="*",
+        metavar="-- OPTION",
+        help=f"for train-pose, in place of {usual}",
+    )
+
+
 def hardware() -> dict[str, Any]:
     details = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
@@ -58,28 +74,35 @@ def hardware() -> dict[str, Any]:
 
 
 def publish(
-    arguments: argparse.Namespace, figures: Mapping[str, Any], rows: Sequence[Sequence[object]]
+    arguments: argparse.Namespace, figures: Mapping[str, Any], *tables: Table, decimals: int = 1
 ) -> None:
-    """`rows` are the table, headings first, and `figures` are the same for programs."""
+    """`figures` are the tables' content, for programs."""
     machine = hardware()
     subject = {"model": arguments.model} if "model" in arguments else {}
     report = {"version": REPORT_VERSION, **subject, "hardware": machine, **figures}
     if arguments.json == "-":
         print(json.dumps(report, indent=1))
         return
-    table = Table(*map(str, rows[0]), box=box.SIMPLE_HEAD)
-    for column in table.columns[1:]:
-        column.justify = "right"
-    for row in rows[1:]:
-        table.add_row(*map(_cell, row))
     console = Console(markup=False, highlight=False, emoji=False, width=160)
     console.print(
         f"{subject.get('model', 'Trained')} on {machine['cores']} cores of {machine['processor']}"
     )
-    console.print(table)
+    for headings, *rows in tables:
+        table = RichTable(*map(str, headings), box=box.SIMPLE_HEAD)
+        for column in table.columns[1:]:
+            column.justify = "right"
+        for row in rows:
+            table.add_row(*(_cell(value, decimals) for value in row))
+        console.print(table)
     if arguments.json:
         Path(arguments.json).write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
 
 
-def _cell(value: object) -> str:
-    return "-" if value is None else f"{value:.1f}" if isinstance(value, float) else str(value)
+def _cell(value: object, decimals: int) -> str:
+    return (
+        f"{value:.{decimals}f}"
+        if isinstance(value, float)
+        else "-"
+        if value is None
+        else str(value)
+    )

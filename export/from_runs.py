@@ -1,12 +1,13 @@
 """Turn training runs into checked graphs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from floatpose.export.fusion import export_fusion
 from floatpose.export.graphs import to_onnx
 from floatpose.export.parity import (
     box_recall,
@@ -17,47 +18,39 @@ from floatpose.export.parity import (
 )
 from floatpose.export.quantise import quantised
 from floatpose.export.references import packed_reference
-from floatpose.runtime.arrays import Array
+from floatpose.export.request import Request
+from floatpose.runtime.arrays import Array, Size
 from floatpose.runtime.backends.cpu import CpuGraph
-from floatpose.runtime.boxes import corners
 from floatpose.runtime.cli import say
 from floatpose.runtime.crop import Crop
 from floatpose.runtime.detector import Detector
 from floatpose.runtime.errors import InputError
-from floatpose.runtime.manifest import GraphSpec, PoseSpec
-from floatpose.runtime.model_parts import DetectorPart, PosePart, described
-from floatpose.runtime.pose_reader import Look, PoseReader
+from floatpose.runtime.manifest import DetectorSpec, PoseSpec
+from floatpose.runtime.model_parts import Part, PoseParts, described
+from floatpose.runtime.pose_reader import PoseReader
+from floatpose.runtime.poses import Look
 from floatpose.runtime.reference import demo_images
 from floatpose.train.checkpoint import Progress
+from floatpose.train.detector_samples import needed_max_shrink
 from floatpose.train.device import as_graph
+from floatpose.train.formats.any_format import read_labels
 from floatpose.train.holding_out import read_run_labels
 from floatpose.train.labels import (
     LabelFile,
     joined,
     short_name,
     thinned,
-    with_poses,
 )
 from floatpose.train.networks import Network, load_network
 from floatpose.train.settings import Settings
+from floatpose.train.stc.net import StcNet
+from floatpose.train.typical_inputs import typical_frames, typical_looks
 
-SAMPLE_IMAGES = 32
 # Recall is compared on up to this many images of each file.
 RECALL_IMAGES = 1000
-# Turned crops too, since the runtime cuts them.
-SAMPLE_TURN_STEP_DEGREES = 37.0
 
 
-@dataclass(frozen=True)
-class Request:
-    precision: Literal["fp32", "int8"]
-    val: Sequence[Path]
-    """Label files to check on, in place of the run's own."""
-    is_public: bool = False
-    """Whether to keep the training images out of the folder."""
-
-
-def export_pose(run: Path, request: Request) -> PosePart:
+def export_pose(run: Path, request: Request) -> PoseParts:
     net, settings, progress = _load(run, "pose")
     skeleton = settings.skeleton
     assert skeleton
@@ -65,44 +58,46 @@ def export_pose(run: Path, request: Request) -> PosePart:
         [joined(file, skeleton.names) for file in files] for files in _labels(settings, request)
     )
     reference = PoseReader(as_graph(net, net.output_names), net.size, skeleton)
-    model = to_onnx(net)
+    looks = typical_looks(seen or held_out, net.size)
+    crops, shown = _cut(looks), _shown_looks(request, looks, net.size)
+    model = to_onnx(net, crops)
     graph = CpuGraph(model.SerializeToString(), run)
-    check_keypoints(reference, graph, _looks(held_out or seen, reference))
-    crops = np.stack([crop.cut(image) for image, crop, _ in _looks(seen or held_out, reference)])
+    check_keypoints(reference, graph, typical_looks(held_out or seen, net.size))
     if request.precision == "int8":
-        model = quantised(model, crops, settings.spec.integer_convolutions)
+        model = quantised(model, crops["images"], settings.spec.integer_convolutions)
         graph = CpuGraph(model.SerializeToString(), run)
 
-    accuracy = {}
+    accuracy, reader = {}, replace(reference, graph=graph)
     for file in held_out or seen:
         file = thinned(file, RECALL_IMAGES)
         say(f"Scoring keypoints on {len(file.images)} images of {file.title}")
-        figures = pose_figures(replace(reference, graph=graph), file)
+        figures = pose_figures(reader, file)
         if request.precision == "int8":
             check_recall("keypoints", file, pose_figures(reference, file).ar, figures.ar)
         if held_out:
             accuracy[file.title] = figures.rounded()
-    content = model.SerializeToString()
+    content, training = model.SerializeToString(), _provenance(settings, progress)
     fields = described("pose.onnx", content, graph, net.size, request.precision)
-    spec = PoseSpec(**fields, training=_provenance(settings, progress))
-    return PosePart(spec, content, skeleton, accuracy, _reference(content, crops, net, request))
+    packed = packed_reference(content, crops, _cut(shown))
+    fusion = None
+    if isinstance(net, StcNet) and settings.stc and settings.stc.has_context:
+        step = {"frame_step": settings.stc.frame_step}
+        fusion = export_fusion(net.fusion, reader, looks, shown, step)
+    pose = Part(PoseSpec(**fields, training=training), content, packed)
+    return PoseParts(pose, skeleton, accuracy, fusion)
 
 
-def export_detector(run: Path, request: Request) -> DetectorPart:
+def export_detector(run: Path, request: Request) -> Part[DetectorSpec]:
     net, settings, progress = _load(run, "detector")
     held_out, seen = _labels(settings, request)
-
-    def inputs(files: Sequence[LabelFile]) -> Array:
-        images = (image.read() for file in _sample(files) for image in file.images)
-        return np.stack([Crop.of_frame(image, net.size).cut(image) for image in images])
-
-    reference = Detector(as_graph(net, net.output_names), net.size)
-    model = to_onnx(net)
+    max_shrink = needed_max_shrink(seen or held_out, net.size)
+    reference = Detector(as_graph(net, net.output_names), net.size, max_shrink=max_shrink)
+    frames = {"images": typical_frames(seen or held_out, net.size)}
+    model = to_onnx(net, frames)
     graph = CpuGraph(model.SerializeToString(), run)
-    check_boxes(reference.graph, graph, inputs(held_out or seen))
-    frames = inputs(seen or held_out)
+    check_boxes(reference.graph, graph, typical_frames(held_out or seen, net.size))
     if request.precision == "int8":
-        model = quantised(model, frames, settings.spec.integer_convolutions)
+        model = quantised(model, frames["images"], settings.spec.integer_convolutions)
         graph = CpuGraph(model.SerializeToString(), run)
         for file in held_out or seen:
             file = thinned(file, RECALL_IMAGES)
@@ -110,14 +105,29 @@ def export_detector(run: Path, request: Request) -> DetectorPart:
             check_recall("boxes", file, box_recall(reference, file), actual)
     content = model.SerializeToString()
     fields = described("detector.onnx", content, graph, net.size, request.precision)
-    spec = GraphSpec(**fields, training=_provenance(settings, progress))
-    return DetectorPart(spec, content, _reference(content, frames, net, request))
+    spec = DetectorSpec(**fields, training=_provenance(settings, progress), max_shrink=max_shrink)
+    return Part(spec, content, packed_reference(content, frames, _shown_frames(request, net.size)))
 
 
-def _reference(content: bytes, real: Array, net: Network, request: Request) -> bytes:
-    if not request.is_public:
+def _cut(looks: Sequence[Look]) -> dict[str, Array]:
+    return {"images": np.stack([crop.cut(image) for image, crop, _ in looks])}
+
+
+def _shown_looks(request: Request, own: list[Look], size: Size) -> list[Look]:
+    if request.reference == "labels":
         say("The folder keeps a few labelled images to check engines on (see --reference)")
-    return packed_reference(content, real, demo_images(net.size) if request.is_public else None)
+        return own
+    if request.reference == "demo":
+        return [Look(image, Crop.of_frame(image, size), np.zeros(4)) for image in demo_images(size)]
+    return typical_looks([read_labels(Path(request.reference))], size)
+
+
+def _shown_frames(request: Request, size: Size) -> dict[str, Array] | None:
+    if request.reference == "labels":
+        return None
+    if request.reference == "demo":
+        return {"images": demo_images(size)}
+    return {"images": typical_frames([read_labels(Path(request.reference))], size)}
 
 
 def _load(run: Path, task: str) -> tuple[Network, Settings, Progress]:
@@ -140,25 +150,12 @@ def _labels(settings: Settings, request: Request) -> tuple[list[LabelFile], list
     return read.val, read.train
 
 
-def _sample(files: Sequence[LabelFile]) -> list[LabelFile]:
-    return [thinned(file, max(SAMPLE_IMAGES // len(files), 1)) for file in files]
-
-
-def _looks(files: Sequence[LabelFile], reader: PoseReader) -> list[Look]:
-    looks: list[Look] = []
-    for file in _sample([with_poses(file) for file in files]):
-        for image in file.images:
-            box = image.posed_subjects()[0].box
-            angle = len(looks) % 2 * len(looks) * SAMPLE_TURN_STEP_DEGREES
-            looks.append(Look(image.read(), Crop.around(corners(box), reader.size, angle), box))
-    return looks
-
-
 def _provenance(settings: Settings, progress: Progress) -> dict[str, Any]:
     public = {"backbone", "pretrained", "freeze", "batch_size", "learning_rate", "seed"}
     return settings.model_dump(include=public) | {
         "labels": [short_name(path) for path in settings.labels],
         "init": settings.init.name if settings.init else None,
-        "method": settings.semi.method if settings.semi else "supervised",
+        "method": settings.method,
+        "head": settings.head,
         "steps": progress.step,
     }

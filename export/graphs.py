@@ -2,34 +2,38 @@
 
 import io
 import warnings
+from collections.abc import Mapping
 
 import onnx
 import torch
 
+from floatpose.runtime.arrays import Array
+from floatpose.runtime.reference import rows_of
 from floatpose.train.networks import Network
+from floatpose.train.stc.recurrence import Fusion
 
 # The newest that TensorRT 8.5 and every supported ONNX Runtime both read.
 OPSET = 17
 IR_VERSION = 8
 
 
-def to_onnx(net: Network) -> onnx.ModelProto:
-    width, height = net.size
-    example = torch.zeros((2, height, width, 3), dtype=torch.uint8)
+def to_onnx(net: Network | Fusion, inputs: Mapping[str, Array]) -> onnx.ModelProto:
+    # Two rows, or tracing would take a batch of one for granted.
+    examples = tuple(torch.from_numpy(array) for array in rows_of(inputs, [0, 0]).values())
     buffer = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # About sizes that are fixed on purpose.
         torch.onnx.export(
             net.eval(),
-            (example,),
+            examples,
             buffer,  # type: ignore[arg-type]
-            input_names=["images"],
+            input_names=list(inputs),
             output_names=list(net.output_names),
-            dynamic_axes={name: {0: "batch"} for name in ("images", *net.output_names)},
+            dynamic_axes={name: {0: "batch"} for name in (*inputs, *net.output_names)},
             opset_version=OPSET,
             dynamo=False,  # The newer exporter starts at opset 18.
         )
-        results = net(example)
+        results = net(*examples)
     graph = onnx.load_from_string(buffer.getvalue())
     graph.ir_version = IR_VERSION
     # Tracing loses the fixed lengths, which model.json and engine builders want.

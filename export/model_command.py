@@ -2,22 +2,25 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from floatpose.export.request import Request
 from floatpose.runtime.cli import Parser, one_line_errors, width_x_height
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.estimator import Estimator
-from floatpose.runtime.files import MEBIBYTE, read_limited
+from floatpose.runtime.files import MEBIBYTE, read_limited, validated
+from floatpose.runtime.manifest import DetectorSpec
 from floatpose.runtime.model_folder import open_model, refuse_to_overwrite, staged_folder
 from floatpose.runtime.model_parts import (
-    DetectorPart,
-    PosePart,
+    Part,
+    PoseParts,
     assemble,
     foreign_detector,
     foreign_pose,
 )
-from floatpose.runtime.networks import networks_in
+from floatpose.runtime.networks import network_in
 from floatpose.runtime.reference import read_reference
 from floatpose.train.skeletons import read_skeleton
 
@@ -26,35 +29,44 @@ MAX_GRAPH_BYTES = 2048 * MEBIBYTE
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = _parser()
-    arguments = parser.parse_args(argv)
-    with one_line_errors(parser.prog, extra="train"):
-        refuse_to_overwrite(arguments.out)
-        detector = _detector(arguments) if arguments.detector else None
-        pose = _pose(arguments)
-        with staged_folder(arguments.out) as staged:
-            assemble(staged, pose, detector)
-            try:
-                Estimator(staged, "cpu")
-            except InputError as error:
-                raise InputError(str(error).replace(f"{staged}/", "")) from None
+    arguments = _parser().parse_args(argv)
+    with one_line_errors("export-model", extra="train"):
+        _export(arguments)
         print(arguments.out)
 
 
-def _pose(arguments: argparse.Namespace) -> PosePart:
+def export(argv: Sequence[str]) -> None:
+    """For other commands, which report errors and results themselves."""
+    _export(_parser().parse_args(argv))
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    refuse_to_overwrite(arguments.out)
+    detector = _detector(arguments) if arguments.detector else None
+    if detector and arguments.max_shrink:
+        fields = dict(detector.spec) | {"max_shrink": arguments.max_shrink}
+        detector = replace(detector, spec=validated(DetectorSpec, fields, "--max-shrink"))
+    pose = _pose(arguments)
+    with staged_folder(arguments.out) as staged:
+        assemble(staged, pose, detector)
+        try:
+            Estimator(staged, "cpu")
+        except InputError as error:
+            raise InputError(str(error).replace(f"{staged}/", "")) from None
+
+
+def _pose(arguments: argparse.Namespace) -> PoseParts:
     path: Path = arguments.pose
     if path.suffix.lower() == ".onnx":
         content, options = read_limited(path, MAX_GRAPH_BYTES), _foreign_options(arguments, "pose")
         skeleton = read_skeleton(arguments.skeleton)
         return foreign_pose(content, str(path), skeleton, options, arguments.pose_size)
-    from floatpose.export.from_runs import Request, export_pose  # Needs PyTorch.
+    from floatpose.export.from_runs import export_pose  # Needs PyTorch.
 
-    return export_pose(
-        path, Request(arguments.precision, arguments.val, arguments.reference == "demo")
-    )
+    return export_pose(path, _request(arguments))
 
 
-def _detector(arguments: argparse.Namespace) -> DetectorPart:
+def _detector(arguments: argparse.Namespace) -> Part[DetectorSpec]:
     path = Path(arguments.detector)
     if path.suffix.lower() == ".onnx":
         content, options = (
@@ -63,18 +75,19 @@ def _detector(arguments: argparse.Namespace) -> DetectorPart:
         )
         return foreign_detector(content, str(path), options, arguments.detector_size)
     if (path / "settings.json").exists():
-        from floatpose.export.from_runs import Request, export_detector  # Needs PyTorch.
+        from floatpose.export.from_runs import export_detector  # Needs PyTorch.
 
-        return export_detector(
-            path, Request(arguments.precision, arguments.val, arguments.reference == "demo")
-        )
+        return export_detector(path, _request(arguments))
     folder = open_model(arguments.detector)
-    if folder.manifest.detector is None:
+    network, spec = network_in(folder, "detector"), folder.manifest.detector
+    if not (network and spec):
         raise InputError(f"{folder.path} has no detector")
-    network = networks_in(folder)[-1]
     reference = read_reference(network)
-    packed = reference.packed(network.spec.sha256) if reference else None
-    return DetectorPart(network.spec, network.content, packed)
+    return Part(spec, network.content, reference.packed(spec.sha256) if reference else None)
+
+
+def _request(arguments: argparse.Namespace) -> Request:
+    return Request(arguments.precision, arguments.val, arguments.reference)
 
 
 def _foreign_options(arguments: argparse.Namespace, role: str) -> dict[str, Any]:
@@ -92,13 +105,20 @@ def _parser() -> Parser:
     add("--pose", required=True, type=Path, metavar="RUN|ONNX", help="the pose network")
     add("--detector", metavar="RUN|ONNX|MODEL", help="without one, a model needs given boxes")
     add("--out", required=True, type=Path, metavar="FOLDER", help="the new model folder")
+    add(
+        "--max-shrink",
+        type=float,
+        metavar="X",
+        help="search a frame in tiles too if it is over X times the detector's input "
+        "(default: where the labels need it)",
+    )
 
     add = parser.add_argument_group("runs").add_argument
     add("--precision", choices=["int8", "fp32"], default="int8", help="default: int8")
     add("--val", nargs="+", default=[], type=Path, metavar="FILE", help="default: each run's own")
     add(
         "--reference",
-        choices=["labels", "demo"],
+        metavar="labels|demo|FILE",
         default="labels",
         help="where the folder's few check images come from (default: labels)",
     )

@@ -1,6 +1,6 @@
 """Refuse a graph that disagrees with the PyTorch network that it came from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,8 @@ from floatpose.runtime.arrays import Array, Graph
 from floatpose.runtime.cli import say
 from floatpose.runtime.detector import Detector
 from floatpose.runtime.errors import FloatposeError
-from floatpose.runtime.pose_reader import Look, PoseReader
+from floatpose.runtime.pose_reader import PoseReader
+from floatpose.runtime.poses import Look
 from floatpose.train.labels import LabelFile
 from floatpose.train.scoring import PoseFigures, poses_in_labelled_boxes, score_boxes, score_poses
 
@@ -27,6 +28,15 @@ def check_keypoints(reference: PoseReader, graph: Graph, looks: Sequence[Look]) 
         "keypoints",
         np.linalg.norm([one.keypoints - other.keypoints for one, other in pairs], axis=-1),
         np.abs([one.scores - other.scores for one, other in pairs]),
+    )
+
+
+def check_fusion(reference: Graph, graph: Graph, inputs: Mapping[str, Array]) -> None:
+    expected, actual = reference(inputs), graph(inputs)
+    _require_close(
+        "fused keypoints",
+        np.linalg.norm(expected["keypoints"] - actual["keypoints"], axis=-1),
+        np.abs(expected["scores"] - actual["scores"]),
     )
 
 

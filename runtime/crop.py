@@ -1,5 +1,6 @@
 """A turned, scaled window on a frame. Training, evaluation and streaming all cut with it."""
 
+import cmath
 import math
 from dataclasses import dataclass
 
@@ -48,6 +49,11 @@ class Crop:
         scale = float(np.divide(size_of(image), size).max())
         x, y = np.multiply(size_of(image) if centred else np.multiply(size, scale), 0.5) - 0.5
         return cls((float(x), float(y)), scale, 0.0, size)
+
+    @property
+    def axis(self) -> complex:
+        """The step in the frame that one crop pixel to the right comes to, as x + yj."""
+        return cmath.rect(self.scale, math.radians(self.angle))
 
     def to_frame(self, points: Array) -> Array:
         matrix = self._crop_to_frame()

@@ -78,10 +78,11 @@ def _tensorrt() -> str:
 def _cuda() -> str:
     from floatpose.runtime.backends.cuda import CudaGraph, require_cuda
     from floatpose.runtime.model_folder import open_model
-    from floatpose.runtime.networks import networks_in
+    from floatpose.runtime.networks import network_in
 
     require_cuda()
-    detector = networks_in(open_model("person"))[-1]
+    detector = network_in(open_model("person"), "detector")
+    assert detector
     CudaGraph(detector.content, detector.path)
     return "ONNX Runtime's CUDA provider starts"
 

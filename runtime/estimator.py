@@ -8,13 +8,15 @@ from numpy.typing import ArrayLike
 
 from floatpose.runtime.arrays import Array, Image
 from floatpose.runtime.backends.choice import load_networks
+from floatpose.runtime.crop import Crop
 from floatpose.runtime.detector import Detector
 from floatpose.runtime.downloads import DOWNLOADS, downloaded
 from floatpose.runtime.errors import InputError
+from floatpose.runtime.fusion import OFFSETS, Fuser
 from floatpose.runtime.model_folder import MANIFEST_NAME, open_model
 from floatpose.runtime.networks import networks_in
 from floatpose.runtime.pose_reader import PoseReader
-from floatpose.runtime.poses import Pose, Poses, same_body
+from floatpose.runtime.poses import Look, Pose, Poses, same_body
 
 MAX_COORDINATE = 1e6
 
@@ -32,19 +34,27 @@ class Estimator:
         self.folder = open_model(downloaded(str(model)) if model in DOWNLOADS else model)
         manifest = self.folder.manifest
         self.skeleton, self.thresholds = manifest.skeleton, manifest.thresholds
-        loaded = load_networks(networks_in(self.folder), backend, precision, threads)
+        networks = networks_in(self.folder)
+        loaded = load_networks(networks, backend, precision, threads)
         self.backend, self.precision = (
             loaded.backend,
             " and ".join(dict.fromkeys(loaded.precisions)),
         )
+        graphs = {network.role: g for network, g in zip(networks, loaded.graphs, strict=True)}
         pose, threshold = manifest.pose, self.thresholds.keypoint
         self.reader = PoseReader(
-            loaded.graphs[0], pose.size, self.skeleton, threshold, pose.padding, pose.upright_only
+            graphs["pose"], pose.size, self.skeleton, threshold, pose.padding, pose.upright_only
         )
+        self.fuser = Fuser(graphs["fusion"], self.reader) if manifest.fusion else None
         self.detector = None
         if spec := manifest.detector:
-            graph = loaded.graphs[1]
-            self.detector = Detector(graph, spec.size, self.thresholds.detection, not spec.foreign)
+            self.detector = Detector(
+                graphs["detector"],
+                spec.size,
+                self.thresholds.detection,
+                not spec.foreign,
+                spec.max_shrink,
+            )
         self._warm_up()
 
     def estimate(self, image: Image, boxes: ArrayLike | None = None) -> Poses:
@@ -85,14 +95,12 @@ class Estimator:
         try:
             if self.detector:
                 self.detector.detect(blank)
-            width, height = self.reader.size
-            scores = self.reader.graph({"images": np.zeros((1, height, width, 3), np.uint8)})[
-                "scores"
-            ]
-            if scores.shape[1] != len(self.skeleton.names):
-                raise ValueError(
-                    f"{scores.shape[1]} keypoints for {len(self.skeleton.names)} names"
-                )
+            look = Look(blank, Crop.of_frame(blank, self.reader.size), np.zeros(4))
+            (pose,) = self.reader.read([look])
+            if (count := len(pose.scores)) != len(self.skeleton.names):
+                raise ValueError(f"{count} keypoints for {len(self.skeleton.names)} names")
+            if self.fuser:
+                self.fuser.fused([[pose] * len(OFFSETS)])
         except Exception as error:  # ONNX Runtime's errors share no narrower base class.
             manifest = self.folder.path / MANIFEST_NAME
             raise InputError(f"{manifest} does not fit its graphs: {error}") from None

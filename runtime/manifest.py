@@ -8,7 +8,7 @@ from floatpose.runtime.crop import BODY_PADDING
 from floatpose.runtime.files import Value
 from floatpose.runtime.skeleton import Skeleton
 
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 MAX_INPUT_SIDE = 2048
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -52,6 +52,11 @@ class PoseSpec(GraphSpec):
     """Whether the network fails on turned bodies, so that their turn must be searched for."""
 
 
+class DetectorSpec(GraphSpec):
+    max_shrink: Annotated[float, Field(ge=1)] | None = None
+    """A frame that must shrink by more than this to fit the input is searched in tiles as well."""
+
+
 class Thresholds(Value):
     detection: Share = 0.4
     """A box that scores less is not looked at."""
@@ -62,10 +67,13 @@ class Thresholds(Value):
 
 
 class Manifest(Value):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
+    """Version 1 lacked `fusion` and the detector's `max_shrink`."""
     skeleton: Skeleton
     pose: PoseSpec
-    detector: GraphSpec | None
+    fusion: GraphSpec | None = None
+    """A temporal model's second graph, which reads five frames of `pose`'s maps."""
+    detector: DetectorSpec | None
     thresholds: Thresholds = Thresholds()
     accuracy: dict[str, dict[str, float | None]] = Field(default_factory=dict)
     """Figures with given boxes, by label file."""

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from floatpose.runtime.arrays import Size
 from floatpose.runtime.backends.cpu import CpuGraph
 from floatpose.runtime.detector import DETECTOR_SIZE
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.files import validated, write_atomically
-from floatpose.runtime.manifest import GraphSpec, Manifest, PoseSpec
+from floatpose.runtime.manifest import DetectorSpec, GraphSpec, Manifest, PoseSpec
 from floatpose.runtime.model_folder import MANIFEST_NAME, checksum
 from floatpose.runtime.reference import reference_path
 from floatpose.runtime.skeleton import Skeleton
@@ -17,21 +17,22 @@ from floatpose.runtime.skeleton import Skeleton
 # What MMPose and PaddleDetection enlarge a box by.
 FOREIGN_PADDING = 1.25
 
+Spec = TypeVar("Spec", bound=GraphSpec)
+
 
 @dataclass(frozen=True)
-class PosePart:
-    spec: PoseSpec
+class Part(Generic[Spec]):
+    spec: Spec
     content: bytes
+    reference: bytes | None = None
+
+
+@dataclass(frozen=True)
+class PoseParts:
+    pose: Part[PoseSpec]
     skeleton: Skeleton
     accuracy: dict[str, dict[str, float | None]] = field(default_factory=dict)
-    reference: bytes | None = None
-
-
-@dataclass(frozen=True)
-class DetectorPart:
-    spec: GraphSpec
-    content: bytes
-    reference: bytes | None = None
+    fusion: Part[GraphSpec] | None = None
 
 
 def described(
@@ -54,7 +55,7 @@ def foreign_pose(
     skeleton: Skeleton,
     options: dict[str, Any],
     size: Size | None = None,
-) -> PosePart:
+) -> PoseParts:
     """Wrap a third party's pose network. `options` are the fields of `Foreign` but its head."""
     graph = CpuGraph(content, name)
     ranks = [len(output.shape) for output in graph.outputs.values()]
@@ -65,29 +66,30 @@ def foreign_pose(
     foreign = {"head": "heatmap" if ranks[0] == 4 else "simcc"} | options
     fields = _foreign_fields("pose.onnx", content, graph, name, size, foreign)
     spec = validated(PoseSpec, fields | {"padding": FOREIGN_PADDING, "upright_only": True}, name)
-    return PosePart(spec, content, skeleton)
+    return PoseParts(Part(spec, content), skeleton)
 
 
 def foreign_detector(
     content: bytes, name: str, options: dict[str, Any], size: Size | None = None
-) -> DetectorPart:
+) -> Part[DetectorSpec]:
     graph = CpuGraph(content, name)
     shape = next(iter(graph.outputs.values())).shape
     if len(shape) != 3 or (isinstance(shape[2], int) and shape[2] != 5):
         raise InputError(f"{name} does not return (B, N, 5): x1, y1, x2, y2 and a score")
     foreign = {"head": "boxes", "colour": "bgr"} | options
     fields = _foreign_fields("detector.onnx", content, graph, name, size or DETECTOR_SIZE, foreign)
-    return DetectorPart(validated(GraphSpec, fields, name), content)
+    return Part(validated(DetectorSpec, fields, name), content)
 
 
-def assemble(path: Path, pose: PosePart, detector: DetectorPart | None) -> None:
+def assemble(path: Path, parts: PoseParts, detector: Part[DetectorSpec] | None) -> None:
     manifest = Manifest(
-        skeleton=pose.skeleton,
-        pose=pose.spec,
+        skeleton=parts.skeleton,
+        pose=parts.pose.spec,
+        fusion=parts.fusion.spec if parts.fusion else None,
         detector=detector.spec if detector else None,
-        accuracy=pose.accuracy,
+        accuracy=parts.accuracy,
     )
-    for part in (pose, detector):
+    for part in (parts.pose, parts.fusion, detector):
         if part:
             write_atomically(path / part.spec.file, part.content)
         if part and part.reference:

@@ -3,61 +3,93 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 
 from floatpose.runtime.arrays import Size
 from floatpose.runtime.detector import MAX_BOXES
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.estimator import Estimator
-from floatpose.runtime.poses import Poses
+from floatpose.runtime.poses import Pose, Poses
 from floatpose.runtime.result import Result
 from floatpose.runtime.sources.captures import CameraMode
 from floatpose.runtime.sources.feed import Address, Feed
 from floatpose.runtime.sources.frames import Frame
+from floatpose.runtime.tracking.context import Context, Due
+from floatpose.runtime.tracking.smoothing import Smoother
 from floatpose.runtime.tracking.tracker import DEFAULT_MAX_SUBJECTS, Tracker
 
 
 class Pipeline:
-    """One loaded model, and a tracker for each source."""
+    """One loaded model, and what is remembered of each source."""
 
     def __init__(
-        self, estimator: Estimator, smooth: bool = True, max_subjects: int = DEFAULT_MAX_SUBJECTS
+        self,
+        estimator: Estimator,
+        smooth: bool = True,
+        max_subjects: int = DEFAULT_MAX_SUBJECTS,
+        context: bool = True,
     ) -> None:
         if not 1 <= max_subjects <= MAX_BOXES:
             raise InputError(f"the most subjects must be from 1 to {MAX_BOXES}")
         estimator.require_detector()
         self._estimator, self._smooth = estimator, smooth
+        self._fuser = estimator.fuser if context else None
         self._trackers: dict[str, Tracker] = defaultdict(lambda: Tracker(estimator, max_subjects))
+        self._contexts: dict[str, Context] = defaultdict(Context)
+        self._smoothers: dict[str, Smoother] = defaultdict(Smoother)
+
+    def results(self, feed: Feed) -> Iterator[Result]:
+        """One for every frame that `feed` gives, the last ones before it ends or stalls too."""
+        for frames in feed.ticks():
+            yield from self.process(frames)
+            if self._fuser and len(frames) < len(feed.sources):
+                quiet = [source.name for source in feed.sources if source.status().state != "live"]
+                yield from self.flush(quiet)
+        yield from self.flush()
 
     def process(self, frames: Sequence[Frame]) -> list[Result]:
-        """`frames` come from different sources, whose followed subjects share one batch."""
+        """`frames` come from different sources, whose followed subjects share one batch.
+
+        A temporal model gives the results of earlier frames: `flush` has the rest.
+        """
         looks = [self._trackers[frame.source].looks(frame) for frame in frames]
-        poses = iter(self._estimator.reader.read([look for some in looks for look in some]))
-        found = []
-        for frame, some in zip(frames, looks, strict=True):
-            tracks = self._trackers[frame.source].update(frame, list(islice(poses, len(some))))
-            smooth = self._smooth and not frame.is_still
-            shown = [track.smoothed() if smooth else track.pose for track in tracks]
-            found.append(
-                (tuple(t.id for t in tracks), Poses.of(shown, self._estimator.skeleton.names))
-            )
-        done = time.monotonic()
-        return [
-            Result(
-                source=frame.source,
-                frame=frame.index,
-                time=frame.time,
-                captured_at=frame.captured_at,
-                latency_ms=1000 * (done - frame.arrived),
-                ids=ids,
-                poses=frame_poses,
-                image=frame.image,
-                file=frame.file,
-            )
-            for frame, (ids, frame_poses) in zip(frames, found, strict=True)
+        read = iter(self._estimator.reader.read([look for some in looks for look in some]))
+        found = [
+            (frame, self._trackers[frame.source].update(frame, list(islice(read, len(some)))))
+            for frame, some in zip(frames, looks, strict=True)
         ]
+        if self._fuser:
+            due = [self._contexts[frame.source].add(frame, poses) for frame, poses in found]
+            return self._fused(list(chain(*due)))
+        return [self._result(frame, poses) for frame, poses in found]
+
+    def flush(self, sources: Iterable[str] | None = None) -> list[Result]:
+        """The results that are still held back, of `sources` or of all."""
+        names = self._contexts if sources is None else sources
+        return self._fused([due for name in names for due in self._contexts[name].flush()])
+
+    def _fused(self, due: list[Due]) -> list[Result]:
+        if not (due and self._fuser):
+            return []
+        poses = iter(self._fuser.fused([ring for _, rings in due for ring in rings.values()]))
+        return [self._result(frame, {id_: next(poses) for id_ in rings}) for frame, rings in due]
+
+    def _result(self, frame: Frame, poses: dict[int, Pose]) -> Result:
+        smooth = self._smooth and not frame.is_still
+        shown = self._smoothers[frame.source](poses, frame.time) if smooth else [*poses.values()]
+        return Result(
+            source=frame.source,
+            frame=frame.index,
+            time=frame.time,
+            captured_at=frame.captured_at,
+            ids=tuple(poses),
+            poses=Poses.of(shown, self._estimator.skeleton.names),
+            latency_ms=1000 * (time.monotonic() - frame.arrived),
+            image=frame.image,
+            file=frame.file,
+        )
 
 
 def stream(
@@ -67,6 +99,7 @@ def stream(
     backend: str = "auto",
     precision: str | None = None,
     smooth: bool = True,
+    context: bool = True,
     max_subjects: int = DEFAULT_MAX_SUBJECTS,
     max_frames: int | None = None,
     wait: bool = False,
@@ -80,7 +113,7 @@ def stream(
     estimator = (
         model if isinstance(model, Estimator) else Estimator(model, backend, None, precision)
     )
-    pipeline = Pipeline(estimator, smooth, max_subjects)
+    pipeline = Pipeline(estimator, smooth, max_subjects, context)
     addresses = [source] if isinstance(source, int | str | os.PathLike) else source
     with closing(Feed(addresses, CameraMode(camera_size, camera_fps), wait)) as feed:
-        yield from islice((r for frames in feed for r in pipeline.process(frames)), max_frames)
+        yield from islice(pipeline.results(feed), max_frames)

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from floatpose.runtime.arrays import Array, Graph, Image, Size
 from floatpose.runtime.boxes import corners, outline
 from floatpose.runtime.crop import BODY_PADDING, Crop, inside, size_of
-from floatpose.runtime.poses import Pose
+from floatpose.runtime.poses import Encoded, Look, Pose
 from floatpose.runtime.skeleton import Skeleton, wrapped
 
 MAX_BATCH = 8
@@ -21,14 +20,6 @@ UPRIGHT_PRIOR = 1.2
 # A keypoint beyond the frame was not seen, however sure the network is of its guess.
 BEYOND_FRAME_SCORE = 0.1
 EDGE_GRACE_CROP_PIXELS = 2
-
-
-class Look(NamedTuple):
-    """One crop for the network, of the subject in `box`."""
-
-    image: Image
-    crop: Crop
-    box: Array
 
 
 @dataclass(frozen=True)
@@ -48,7 +39,8 @@ class PoseReader:
             outputs = self.graph(
                 {"images": np.stack([crop.cut(image) for image, crop, _ in batch])}
             )
-            poses += map(self.pose_in, batch, outputs["keypoints"], outputs["scores"])
+            maps = outputs.get("maps", [None] * len(batch))
+            poses += map(self.pose_in, batch, outputs["keypoints"], outputs["scores"], maps)
         return poses
 
     def find(self, image: Image, boxes: Array) -> list[Pose]:
@@ -78,7 +70,9 @@ class PoseReader:
         body = np.concatenate([outline(pose.box, seen), seen])  # A detected box may be too tight.
         return Crop.around(body, self.size, pose.angle, self.padding)
 
-    def pose_in(self, look: Look, crop_keypoints: Array, scores: Array) -> Pose:
+    def pose_in(
+        self, look: Look, crop_keypoints: Array, scores: Array, maps: Array | None = None
+    ) -> Pose:
         """The network's output for `look`, in frame pixels."""
         finite = np.isfinite(crop_keypoints).all(axis=1) & np.isfinite(scores)
         keypoints = look.crop.to_frame(np.where(finite[:, None], crop_keypoints, 0))
@@ -88,4 +82,6 @@ class PoseReader:
         scores = np.clip(np.where(finite, scores, 0), 0, np.where(in_frame, 1, BEYOND_FRAME_SCORE))
         seen = scores >= self.keypoint_threshold
         angle = self.skeleton.likely_angle(keypoints, seen, look.crop.angle)
-        return Pose(keypoints, scores, look.box, angle)
+        return Pose(
+            keypoints, scores, look.box, angle, None if maps is None else Encoded(look, maps)
+        )

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
-from floatpose.runtime.arrays import Array
+from floatpose.runtime.arrays import Array, Image
 from floatpose.runtime.boxes import areas, intersections
+from floatpose.runtime.crop import Crop
 
 # Two keypoints within this share of the body length are in the same place.
 SAME_PLACE = 0.08
@@ -15,6 +17,21 @@ SAME_BODY_SHARE = 0.65
 # A pose with this share of its box under another's may be made of parts of both bodies.
 ENTANGLED_SHARE = 0.3
 OUTSHONE_SHARE = 0.88
+
+
+class Look(NamedTuple):
+    """One crop for the network, of the subject in `box`."""
+
+    image: Image
+    crop: Crop
+    box: Array
+
+
+class Encoded(NamedTuple):
+    """What a temporal network made of one look, kept for fusion with the frames around it."""
+
+    look: Look
+    maps: Array
 
 
 @dataclass(frozen=True)
@@ -25,6 +42,7 @@ class Pose:
     scores: Array
     box: Array
     angle: float
+    encoded: Encoded | None = None
 
     @property
     def score(self) -> float:

@@ -3,6 +3,7 @@
 import io
 import zipfile
 import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,7 +36,7 @@ class MismatchError(FloatposeError):
 
 @dataclass(frozen=True)
 class Reference:
-    images: Array
+    inputs: Mapping[str, Array]
     places: Array
     """Keypoints or boxes, as the graph gives them in FP32."""
     scores: Array
@@ -43,18 +44,24 @@ class Reference:
     """The ranges that export measured, on more inputs than these."""
 
     @classmethod
-    def of(cls, graph: Graph, images: Array) -> "Reference":
-        outputs = [_places_and_scores(graph, image[None]) for image in images]
-        places, scores = (np.concatenate(parts) for parts in zip(*outputs, strict=True))
-        return cls(images, places, scores)
+    def of(cls, graph: Graph, inputs: Mapping[str, Array]) -> "Reference":
+        return cls(inputs, *_places_and_scores(graph, one_by_one(inputs)))
 
     def packed(self, graph_sha256: str) -> bytes:
         peaks = {f"peak {name}": peak for name, peak in self.peaks.items()}
-        own = {"images": self.images, "places": self.places, "scores": self.scores}
+        own = {**self.inputs, "places": self.places, "scores": self.scores}
         stamps = {"version": np.array(REFERENCE_VERSION), "graph": np.array(graph_sha256)}
         buffer = io.BytesIO()
         np.savez_compressed(buffer, **stamps, **own, **peaks)  # type: ignore[arg-type]
         return buffer.getvalue()
+
+
+def rows_of(inputs: Mapping[str, Array], rows: slice | list[int]) -> dict[str, Array]:
+    return {name: array[rows] for name, array in inputs.items()}
+
+
+def one_by_one(inputs: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
+    return (rows_of(inputs, [row]) for row in range(len(next(iter(inputs.values())))))
 
 
 def reference_path(graph_path: Path) -> Path:
@@ -68,14 +75,15 @@ def read_reference(network: Network) -> Reference | None:
     stored = _arrays_in(path)
     if stored.get("version", 0) > REFERENCE_VERSION:
         raise InputError(f"{path} is from a newer release: upgrade floatpose")
-    if not {"graph", "images", "places", "scores"} <= stored.keys():
+    names = list(network.blank())
+    if not {*names, "graph", "places", "scores"} <= stored.keys():
         raise InputError(f"{path} is not a model's reference file")
     if stored["graph"] != network.spec.sha256:
         raise InputError(f"{path} belongs to another graph than {network.path.name}")
     peaks = {
         name.removeprefix("peak "): v for name, v in stored.items() if name.startswith("peak ")
     }
-    return Reference(stored["images"], stored["places"], stored["scores"], peaks)
+    return Reference({n: stored[n] for n in names}, stored["places"], stored["scores"], peaks)
 
 
 def _arrays_in(path: Path) -> dict[str, Array]:
@@ -98,12 +106,11 @@ def demo_images(size: Size) -> Array:
 
 def check(graph: Graph, network: Network, reference: Reference, precision: Precision) -> None:
     """Runs the smallest batch and the largest, which an engine may compute in different ways."""
-    count, (place_limit, score_limit) = len(reference.images), TOLERANCES[precision]
+    count, (place_limit, score_limit) = len(reference.scores), TOLERANCES[precision]
     singly = [[number] for number in range(count)]
     together = [number % count for number in range(network.max_batch)]
     for batches in (singly, [together]):
-        outputs = [_places_and_scores(graph, reference.images[batch]) for batch in batches]
-        places, scores = (np.concatenate(parts) for parts in zip(*outputs, strict=True))
+        places, scores = _places_and_scores(graph, (rows_of(reference.inputs, b) for b in batches))
         rows = np.concatenate(batches)
         sure = np.maximum(reference.scores[rows], scores) >= SURE_SCORE
         misses = np.abs(places - reference.places[rows]).max(axis=-1)[sure]
@@ -118,6 +125,7 @@ def check(graph: Graph, network: Network, reference: Reference, precision: Preci
             )
 
 
-def _places_and_scores(graph: Graph, images: Array) -> tuple[Array, Array]:
-    outputs = graph({"images": images})
-    return outputs["keypoints" if "keypoints" in outputs else "boxes"], outputs["scores"]
+def _places_and_scores(graph: Graph, batches: Iterable[Mapping[str, Array]]) -> tuple[Array, Array]:
+    outputs = [graph(batch) for batch in batches]
+    places = [output["keypoints" if "keypoints" in output else "boxes"] for output in outputs]
+    return np.concatenate(places), np.concatenate([output["scores"] for output in outputs])

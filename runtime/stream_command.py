@@ -29,13 +29,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         estimator = Estimator(
             settings.model, settings.backend, settings.threads, settings.precision
         )
-        pipeline = Pipeline(estimator, settings.smooth, settings.max_subjects)
+        pipeline = Pipeline(estimator, settings.smooth, settings.max_subjects, settings.context)
         feed = stack.enter_context(closing(_open_feed(settings)))
         outputs = _open_outputs(settings, estimator, feed, stack)
         for number in STOP_SIGNALS:
             signal.signal(number, lambda *_: feed.stop())
-        results = (result for frames in feed for result in pipeline.process(frames))
-        for written, result in enumerate(islice(results, settings.max_frames)):
+        for written, result in enumerate(islice(pipeline.results(feed), settings.max_frames)):
             outputs.write(result)
             if written == 0:  # Only now, so that a start that fails says nothing but why.
                 say(f"Running on {estimator.backend} in {estimator.precision}")

@@ -44,6 +44,7 @@ class StreamSettings(Value):
     precision: str | None = None
     threads: PositiveInt | None = None
     smooth: bool = True
+    context: bool = True
     max_subjects: int = Field(DEFAULT_MAX_SUBJECTS, ge=1, le=MAX_BOXES)
     max_frames: PositiveInt | None = None
     output: Annotated[tuple[str, ...], Repeatable] = ()
@@ -103,6 +104,11 @@ def _parser() -> Parser:
     add("--precision", choices=PRECISIONS, help="default: fp16 on a GPU, and as stored on a CPU")
     add("--threads", type=at_least(1), metavar="N", help="default: one for each core, up to 8")
     add("--smooth", action=argparse.BooleanOptionalAction, help="One-Euro filter (default: on)")
+    add(
+        "--context",
+        action=argparse.BooleanOptionalAction,
+        help="a temporal model waits two frames, to fuse five (default: on)",
+    )
     add("--max-subjects", type=int, metavar="N", help=f"a source (default: {DEFAULT_MAX_SUBJECTS})")
 
     add = parser.add_argument_group("outputs").add_argument

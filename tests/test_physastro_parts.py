@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floatpose.runtime.crop import OUTSIDE, Crop, rotation
-from floatpose.runtime.pose_reader import Look, PoseReader
+from floatpose.runtime.pose_reader import PoseReader
+from floatpose.runtime.poses import Look
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.backbone_specs import BACKBONES
 from floatpose.train.footage.patches import Patch

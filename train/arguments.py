@@ -31,6 +31,7 @@ def training_parser(
     )
     add("--dry-run", action="store_true", help="draw the labels as they were read, and stop")
     add("--out", required=True, type=Path, metavar="RUN", help="the run folder")
+    add("--cache", type=Path, metavar="DIR", help="default: footage-cache, beside the run folder")
     add("--backbone", choices=backbones, help=f"default: {backbones[0]}")
     add("--size", type=width_x_height, metavar="WxH", help="the network's input, in pixels")
     add("--init", metavar="RUN|MODEL", help="start from a run, a model folder or person")

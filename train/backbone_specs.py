@@ -39,6 +39,9 @@ BACKBONES = {
     "mobilenetv3-skips": BackboneSpec(
         "mobilenetv3_large_100.ra_in1k", (160, 160), (96, 64, 48), 0.4, has_skips=True
     ),
+    "mobilenetv3-short": BackboneSpec(
+        "mobilenetv3_large_100.ra_in1k", (128, 128), (64, 48), 0.5, stride=16, has_skips=True
+    ),
     "resnet18": BackboneSpec(
         "resnet18.a1_in1k", (192, 256), (256, 256, 256), 0.5, integer_convolutions=True
     ),

@@ -71,9 +71,13 @@ class _Transformer(Backbone):
 
 
 class _Convolutional(Backbone):
-    def __init__(self, name: str, pretrained: bool) -> None:
+    def __init__(self, name: str, stride: int, pretrained: bool) -> None:
         super().__init__()
-        self.model = _create(name, pretrained, features_only=True, out_indices=(2, 3, 4))
+        last = stride.bit_length() - 2
+        levels = tuple(range(last - 2, last + 1))
+        self.model = _create(name, pretrained, features_only=True, out_indices=levels)
+        if stride < 32:  # timm would go on computing a MobileNet's blocks past the last map.
+            del self.model.blocks[self.model.feature_info.get("stage")[-1] :]
         self.channels = self.model.feature_info.channels()
         stem: list[nn.Module] = []
         self.stages = [stem]
@@ -122,7 +126,7 @@ def build_backbone(spec: BackboneSpec, size: Size, pretrained: bool) -> Backbone
         return _Tiny()
     if spec.is_transformer:
         return _Transformer(spec.timm_name, size, pretrained)
-    return _Convolutional(spec.timm_name, pretrained)
+    return _Convolutional(spec.timm_name, spec.stride, pretrained)
 
 
 def _create(name: str, pretrained: bool, **options: Any) -> Any:

@@ -13,7 +13,7 @@ from floatpose.runtime.crop import Crop, inside, size_of
 from floatpose.runtime.errors import InputError
 from floatpose.train.augment import occluded, relit
 from floatpose.train.detector_grid import assign_cells, cells_within, grid_cells
-from floatpose.train.labels import LabelFile, LabelledImage, Subject
+from floatpose.train.labels import LabelFile, LabelledImage, Subject, thinned
 
 MOSAIC_SHARE = 0.6
 CLOSE_UP_SHARE = 0.2
@@ -23,6 +23,9 @@ MIN_VISIBLE_SHARE = 0.2
 # With fewer fully labelled images than this, background has to be learned from the others.
 ENOUGH_COMPLETE_SHARE = 0.1
 BYSTANDER_SCORE = 0.25
+# A usual subject should be at least this long by the time that the network sees it.
+USUAL_LENGTH_PIXELS = 24
+MEASURED_IMAGES = 32
 
 
 class DetectorSample(NamedTuple):
@@ -35,6 +38,18 @@ class DetectorSample(NamedTuple):
     """(N,) any other cell is taught as background only while its score is below this."""
 
 
+def needed_max_shrink(files: Sequence[LabelFile], size: Size) -> float | None:
+    """None if the labelled subjects stay large enough when their frames are shrunk to `size`."""
+    lengths, fitted = [], []
+    for image in (image for file in files for image in thinned(file, MEASURED_IMAGES).images):
+        boxes = image.boxes()
+        lengths.append((boxes[:, 2:] - boxes[:, :2]).max(axis=1))
+        fitted.append(lengths[-1] / np.divide(image.size or size_of(image.read()), size).max())
+    if not sum(map(len, fitted)) or np.median(np.concatenate(fitted)) >= USUAL_LENGTH_PIXELS:
+        return None
+    return round(max(float(np.median(np.concatenate(lengths))) / USUAL_LENGTH_PIXELS, 1.0), 2)
+
+
 class DetectorSamples:
     """Draws from each label file equally often, so that a small file is not drowned."""
 
@@ -42,6 +57,7 @@ class DetectorSamples:
         if not any(image.subjects for file in files for image in file.images):
             raise InputError("the label files have no subjects")
         self._files, self._size = files, size
+        self.max_shrink = needed_max_shrink(files, size)
         complete = np.mean([np.mean([image.complete for image in file.images]) for file in files])
         # Where bystanders may be unlabelled, nothing is taught if other images show background.
         # Failing that, whatever already looks like a subject is left alone.
@@ -70,6 +86,8 @@ class DetectorSamples:
         left, top, right, bottom = panel
         image = labelled_image.read()
         crop = _view(image, labelled_image.subjects, (right - left, bottom - top), random)
+        if self.max_shrink and crop.scale > self.max_shrink:
+            crop = _as_tile(crop, self.max_shrink, labelled_image.boxes(), size_of(image), random)
         pixels = occluded(crop.cut(image), random) if random.random() < 0.2 else crop.cut(image)
         is_mirrored = random.random() < 0.5
         canvas[top:bottom, left:right] = relit(pixels[:, ::-1] if is_mirrored else pixels, random)
@@ -127,6 +145,18 @@ def _view(
     scale = np.exp(random.uniform(np.log(0.75 * filling), np.log(1.1 * fitting)))
     x, y = random.uniform(0.4, 0.6, 2) * size_of(image)
     return Crop((x, y), scale, angle, size)
+
+
+def _as_tile(
+    crop: Crop, max_shrink: float, boxes: Array, frame: Size, random: np.random.Generator
+) -> Crop:
+    """A part of a large frame, most often one that holds a subject."""
+    scale = max_shrink * random.uniform(0.6, 1.2)
+    x, y = random.uniform(0, frame)
+    if len(boxes) and random.random() < 0.75:
+        middle = random.choice(boxes).reshape(2, 2).mean(axis=0)
+        x, y = middle + random.uniform(-0.4, 0.4, 2) * scale * min(crop.size)
+    return replace(crop, centre=(x, y), scale=scale)
 
 
 def _visible_part(points: Array, panel: Array) -> tuple[Array, float]:

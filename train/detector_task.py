@@ -1,6 +1,7 @@
 """Detector training, as a task for the loop."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from floatpose.runtime.arrays import Image
@@ -22,10 +23,11 @@ VALIDATION_THRESHOLD = 0.1
 
 
 def detector_task(net: DetectorNet, labels: Sequence[LabelFile], val: Sequence[LabelFile]) -> Task:
-    graph = as_graph(net, net.output_names)
+    samples = DetectorSamples(labels, net.size)
+    usual = Detector(as_graph(net, net.output_names), net.size, max_shrink=samples.max_shrink)
 
     def validate() -> dict[str, float]:
-        detector = Detector(graph, net.size, VALIDATION_THRESHOLD)
+        detector = replace(usual, threshold=VALIDATION_THRESHOLD)
         figures = {}
         for file in val:
             some = thinned(file, VALIDATION_IMAGES)
@@ -36,10 +38,10 @@ def detector_task(net: DetectorNet, labels: Sequence[LabelFile], val: Sequence[L
     return Task(
         net=net,
         backbone=net.backbone,
-        draw=DetectorSamples(labels, net.size),
+        draw=samples,
         measure=lambda samples, _: Measures(detector_losses(net, *stacked(samples, net))),
         validate=validate,
-        illustrate=partial(_tiles, Detector(graph, net.size), val or labels),
+        illustrate=partial(_tiles, usual, val or labels),
     )
 
 

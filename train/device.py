@@ -34,9 +34,10 @@ def as_graph(net: nn.Module, output_names: tuple[str, ...]) -> Graph:
 
     def run(inputs: Mapping[str, Array]) -> dict[str, Array]:
         device = next(net.parameters()).device
-        net.eval()
+        if net.training:  # Switching visits every layer, which takes as long as a small pass.
+            net.eval()
         with torch.no_grad():
-            outputs = net(torch.from_numpy(inputs["images"]).to(device))
+            outputs = net(**{name: torch.from_numpy(a).to(device) for name, a in inputs.items()})
         return {name: out.cpu().numpy() for name, out in zip(output_names, outputs, strict=True)}
 
     return run

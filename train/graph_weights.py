@@ -17,6 +17,9 @@ from floatpose.runtime.errors import InputError
 from floatpose.runtime.precision.editing import constants_of, has_weights
 from floatpose.runtime.precision.widening import widened
 
+# STC-Net's few weights for fusion, which an encoder's graph may lack and are soon learnt again.
+LEARNT_AFRESH = ("fusion.", "trust.", "trust_in_score")
+
 
 def load_graph_weights(net: nn.Module, content: bytes, images: Array, origin: object) -> None:
     """`images` are typical inputs, from which the folded batch norms get statistics again."""
@@ -38,7 +41,8 @@ def load_graph_weights(net: nn.Module, content: bytes, images: Array, origin: ob
 
     to_unfold = {parameter for norm in folded for parameter in norm.parameters()}
     for name, parameter in net.named_parameters():
-        if parameter not in to_unfold and np.shape(found.get(name, ())) != parameter.shape:
+        is_needed = parameter not in to_unfold and not name.startswith(LEARNT_AFRESH)
+        if is_needed and np.shape(found.get(name, ())) != parameter.shape:
             raise InputError(f"{origin} cannot be trained on: its graph lacks {name}")
     net.load_state_dict({name: torch.tensor(value) for name, value in found.items()}, strict=False)
     if folded:

@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from floatpose.runtime.arrays import Array, Image, Size
 from floatpose.runtime.crop import size_of
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.images import read_image
+from floatpose.train.video_frames import frames_at
+
+Fetch = Callable[[], Image]
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,10 @@ class LabelledImage:
     """Whether every subject is known to have a box, so that the rest is background."""
     video: Path | None = None
     """The video that a still was taken from, if that is known."""
-    fetch: Callable[[], Image] | None = None
-    """Set where the pixels are inside a label file."""
+    fetch: Fetch | None = None
+    """Set where the pixels are inside a label file, or in the cache."""
+    neighbours: tuple[tuple[Fetch, Fetch], ...] = ()
+    """The frames before and after it, in pairs from the nearest outwards."""
 
     def read(self) -> Image:
         if self.fetch:
@@ -55,6 +59,9 @@ class LabelledImage:
                 "it has been resized or turned since"
             )
         return image
+
+    def read_with_neighbours(self) -> list[Image]:
+        return [self.read(), *(fetch() for pair in self.neighbours for fetch in pair)]
 
     @property
     def moment(self) -> tuple[Path, int] | None:
@@ -154,13 +161,6 @@ def refuse_shared_images(train: Sequence[LabelFile], val: Sequence[LabelFile]) -
 
 
 def _read_video_frame(path: Path, index: int) -> Image:
-    video = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
-    try:
-        video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-        video.set(cv2.CAP_PROP_POS_FRAMES, index)
-        found, image = video.read()
-    finally:
-        video.release()
-    if not found:
-        raise InputError(f"cannot read frame {index} of {path}")
-    return image
+    for image in frames_at(path, [index]):
+        return image
+    raise InputError(f"cannot read frame {index} of {path}")

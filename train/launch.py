@@ -4,35 +4,26 @@ import argparse
 import logging
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal
 
 import torch
 
-from floatpose.runtime.errors import InputError
 from floatpose.runtime.skeleton import Skeleton
+from floatpose.train.assembly import assembled_task
 from floatpose.train.checkpoint import CHECKPOINT_NAME
 from floatpose.train.choices import chosen_settings, chosen_val_share, with_paper_budget
-from floatpose.train.detector_net import DetectorNet
-from floatpose.train.detector_task import detector_task
 from floatpose.train.device import choose_device, has_bf16
 from floatpose.train.dry_run import dry_run
-from floatpose.train.footage.cache import Footage, open_footage
-from floatpose.train.holding_out import RunLabels, read_run_labels
+from floatpose.train.holding_out import read_run_labels
 from floatpose.train.labels import LabelFile
 from floatpose.train.loop import Execution, train
-from floatpose.train.networks import Network, build_network
+from floatpose.train.networks import network_for
 from floatpose.train.origins import Origin, open_origin, origin_path
-from floatpose.train.pose_loss import MAP_ERRORS
-from floatpose.train.pose_net import PoseNet
-from floatpose.train.pose_task import pose_task
 from floatpose.train.processes import is_lead, process_count
 from floatpose.train.reports import summary
 from floatpose.train.run_folder import refuse_other_work, started_settings
-from floatpose.train.semi.task import semi_supervised
 from floatpose.train.settings import Settings
 from floatpose.train.skeletons import choose_skeleton, describe, open_questions
-from floatpose.train.task import Task
 
 MAX_WORKERS = 8
 CACHE_NAME = "footage-cache"
@@ -61,16 +52,11 @@ def launch(kind: Literal["pose", "detector"], arguments: argparse.Namespace) -> 
 
     torch.manual_seed(settings.seed)
     needs_weights = is_lead() and not (run / CHECKPOINT_NAME).exists()
-    pretrained = settings.pretrained and needs_weights and not parent
-    net = build_network(settings.backbone, settings.size, skeleton, pretrained)
+    net = network_for(settings, settings.pretrained and needs_weights and not parent)
     if parent and needs_weights:
         parent.fill(net, labels)
-    task = _supervised(net, settings, labels, val)
-    epoch = sum(len(image.posed_subjects()) for file in labels for image in file.images)
-    if settings.semi:
-        teacher = _frozen_teacher(settings, labels, device)
-        footage = _footage(settings, read, arguments.cache or run.resolve().parent / CACHE_NAME)
-        task, epoch = semi_supervised(task, settings, footage, teacher), len(footage)
+    cache = arguments.cache or run.resolve().parent / CACHE_NAME
+    task, epoch = assembled_task(net, settings, read, cache, device)
     if settings.preset == "paper" and not (arguments.steps or arguments.minutes):
         settings = with_paper_budget(settings, epoch)
 
@@ -94,37 +80,8 @@ def _skeleton(
     return skeleton
 
 
-def _supervised(
-    net: Network, settings: Settings, labels: Sequence[LabelFile], val: Sequence[LabelFile]
-) -> Task:
-    if isinstance(net, DetectorNet):
-        return detector_task(net, labels, val)
-    assert settings.skeleton
-    return pose_task(net, settings.skeleton, labels, val, MAP_ERRORS[settings.preset])
-
-
-def _frozen_teacher(
-    settings: Settings, labels: Sequence[LabelFile], device: torch.device
-) -> PoseNet | None:
-    if not (settings.semi and settings.semi.teacher and settings.skeleton):
-        return None
-    origin = open_origin(settings.semi.teacher, "pose")
-    if not origin.skeleton or origin.skeleton.names != settings.skeleton.names:
-        raise InputError(f"--teacher {origin.path} has other keypoints: see --skeleton")
-    teacher = origin.network(labels)
-    assert isinstance(teacher, PoseNet)
-    return teacher.requires_grad_(False).to(device)
-
-
-def _footage(settings: Settings, labels: RunLabels, cache: Path) -> Footage:
-    assert settings.semi
-    footage = open_footage(settings.semi.unlabelled, labels, settings.semi.detector, cache)
-    log.info("Footage: %d views of subjects, kept in %s", len(footage), cache)
-    return footage
-
-
 def _announcement(settings: Settings, device: torch.device) -> str:
-    method = f" by {settings.semi.method}" if settings.semi else ""
+    method = "" if settings.method == "supervised" else f" by {settings.method}"
     shared = f", in {process_count()} processes" if process_count() > 1 else ""
     precision = "bf16" if has_bf16(device) else "FP32"
     return f"Training {settings.backbone}{method} on {device.type} in {precision}{shared}"

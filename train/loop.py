@@ -94,7 +94,7 @@ def _steps(
     samples = batches(task.draw, settings, step, execution.workers)
     with progress_bar(spent) as show:
         while spent < 1:
-            set_learning_rates(learner.optimiser, spent, settings.preset)
+            set_learning_rates(learner.optimiser, spent, settings)
             for name, value in _learn(task, learner, next(samples), spent, execution).items():
                 recent[name].append(value)
             task.after_step(step)

@@ -4,17 +4,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from floatpose.runtime.files import Value
 
-MethodName = Literal["supervised", "pseudopose", "posecons", "multiaugs", "physastro"]
+MethodName = Literal["supervised", "pseudopose", "posecons", "multiaugs", "physastro", "stc"]
 Part = Literal["orientation", "refinement", "rotation"]
 """The paper's COC, S-PLR and URCF."""
 Occlusion = Literal["joint_cutout", "joint_cut_occlude", "cutout", "cutmix"]
+StcPart = Literal["context", "continuity", "plausibility"]
+LabelLoss = Literal["divergence", "heatmaps", "coordinates"]
+"""The KL divergence of heatmaps, or the RMSE of heatmaps or of coordinates."""
+Head = Literal["baseline", "stc", "stc-linear"]
 
 METHOD_NAMES: tuple[MethodName, ...] = get_args(MethodName)
 PARTS: tuple[Part, ...] = get_args(Part)
+STC_PARTS: tuple[StcPart, ...] = get_args(StcPart)
+LABEL_LOSSES: tuple[LabelLoss, ...] = get_args(LabelLoss)
+USUAL_LABEL_LOSSES: tuple[LabelLoss, ...] = ("divergence", "coordinates")
 
 
 @dataclass(frozen=True)
@@ -65,3 +72,21 @@ class SemiSupervision(Value):
     @property
     def parts(self) -> frozenset[Part]:
         return frozenset(self.recipe.parts) - set(self.without)
+
+
+class ClipWeights(Value):
+    """Alpha and beta of STC-Net's equation 1."""
+
+    continuity: NonNegativeFloat = 1.0
+    plausibility: NonNegativeFloat = 1.0
+
+
+class Stc(Value):
+    """Which of STC-Net's variants a run trains."""
+
+    has_context: bool
+    frame_step: PositiveInt
+    losses: tuple[LabelLoss, ...] = Field(min_length=1)
+    unlabelled: tuple[Path, ...]
+    detector: Path | None
+    weights: ClipWeights

@@ -7,24 +7,38 @@ from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.backbone_specs import BACKBONES
 from floatpose.train.checkpoint import Progress, load_weights
 from floatpose.train.detector_net import DetectorNet
+from floatpose.train.methods import Head
 from floatpose.train.pose_net import PoseNet
 from floatpose.train.run_folder import read_settings
 from floatpose.train.settings import Settings
+from floatpose.train.stc.net import StcNet
 
 Network = PoseNet | DetectorNet
 
 
 def build_network(
-    backbone: str, size: Size, skeleton: Skeleton | None, pretrained: bool = False
+    backbone: str, size: Size, skeleton: Skeleton | None, head: Head, pretrained: bool = False
 ) -> Network:
     """A detector, where there is no skeleton."""
+    spec = BACKBONES[backbone]
     if skeleton is None:
-        return DetectorNet(BACKBONES[backbone], size, pretrained)
-    return PoseNet(BACKBONES[backbone], size, len(skeleton.names), pretrained)
+        return DetectorNet(spec, size, pretrained)
+    if head == "baseline":
+        return PoseNet(spec, size, len(skeleton.names), pretrained)
+    return StcNet(spec, size, len(skeleton.names), pretrained, head == "stc-linear")
+
+
+def network_for(settings: Settings, pretrained: bool = False) -> Network:
+    net = build_network(
+        settings.backbone, settings.size, settings.skeleton, settings.head, pretrained
+    )
+    if isinstance(net, StcNet) and settings.stc and settings.stc.has_context:
+        net.keep_context()
+    return net
 
 
 def load_network(run: Path) -> tuple[Network, Settings, Progress]:
     settings = read_settings(run)
-    net = build_network(settings.backbone, settings.size, settings.skeleton)
+    net = network_for(settings)
     progress = load_weights(run, net)
     return net.eval(), settings, progress

@@ -1,17 +1,19 @@
-"""AdamW with a learning rate for each depth, or the paper's plain Adam, and their schedules."""
+"""AdamW with a learning rate for each depth, or the papers' plain Adam, and their schedules."""
 
 import torch
 from torch import nn
 
 from floatpose.train.backbones import Backbone
-from floatpose.train.settings import Preset, Settings
+from floatpose.train.settings import Settings
 
 WEIGHT_DECAY = 0.05
 WARM_UP_SHARE = 0.015
 # The rate holds until this share of the budget, and then falls in a line to zero.
 DECAY_FROM_SHARE = 0.3
-# The paper divides its rate by ten at epochs 70 and 90 of 100.
+# PhysAstro-Pose divides its rate by ten at epochs 70 and 90 of 100.
 PAPER_DROPS = (0.7, 0.9)
+# STC-Net halves its rate at epochs 150, 200 and 250 of 300, and holds its backbone for 20.
+STC_DROPS, STC_FROZEN_SHARE = (150 / 300, 200 / 300, 250 / 300), 20 / 300
 
 
 def build_optimiser(net: nn.Module, backbone: Backbone, settings: Settings) -> torch.optim.AdamW:
@@ -21,10 +23,11 @@ def build_optimiser(net: nn.Module, backbone: Backbone, settings: Settings) -> t
         for depth, stage in enumerate(reversed(backbone.stages)):
             for parameter in nn.ModuleList(stage).parameters():
                 factor_of[parameter] = spec.rate_factor * spec.rate_decay**depth
-    groups: dict[tuple[float, bool], list[nn.Parameter]] = {}
+    groups: dict[tuple[float, bool, bool], list[nn.Parameter]] = {}
+    in_backbone = set(backbone.parameters())
     for parameter in net.parameters():
         if parameter.requires_grad:
-            key = (factor_of.get(parameter, 1.0), parameter.ndim > 1)
+            key = (factor_of.get(parameter, 1.0), parameter.ndim > 1, parameter in in_backbone)
             groups.setdefault(key, []).append(parameter)
     return torch.optim.AdamW(
         [
@@ -32,19 +35,23 @@ def build_optimiser(net: nn.Module, backbone: Backbone, settings: Settings) -> t
                 "params": parameters,
                 "peak_rate": settings.learning_rate * factor,
                 "weight_decay": WEIGHT_DECAY if is_matrix and not is_plain else 0.0,
+                "is_backbone": is_backbone,
             }
-            for (factor, is_matrix), parameters in groups.items()
+            for (factor, is_matrix, is_backbone), parameters in groups.items()
         ],
         betas=(0.9, 0.999 if is_plain else 0.99),
         fused=True,
     )
 
 
-def set_learning_rates(optimiser: torch.optim.Optimizer, spent: float, preset: Preset) -> None:
+def set_learning_rates(optimiser: torch.optim.Optimizer, spent: float, settings: Settings) -> None:
     """`spent` is the share of the budget that is used up."""
-    if preset == "paper":
-        factor = 0.1 ** sum(spent >= drop for drop in PAPER_DROPS)
-    else:
+    is_held = False
+    if settings.preset == "default":
         factor = min(spent / WARM_UP_SHARE + 0.01, 1.0, (1 - spent) / (1 - DECAY_FROM_SHARE))
+    elif settings.stc:
+        factor, is_held = 0.5 ** sum(spent >= drop for drop in STC_DROPS), spent < STC_FROZEN_SHARE
+    else:
+        factor = 0.1 ** sum(spent >= drop for drop in PAPER_DROPS)
     for group in optimiser.param_groups:
-        group["lr"] = group["peak_rate"] * factor
+        group["lr"] = 0.0 if is_held and group["is_backbone"] else group["peak_rate"] * factor

@@ -3,10 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from floatpose.runtime.cli import positive_number
+from floatpose.runtime.cli import at_least, positive_number
 from floatpose.train.arguments import run_training, training_parser
 from floatpose.train.backbone_specs import BACKBONES
-from floatpose.train.methods import METHOD_NAMES, PARTS, LossWeights
+from floatpose.train.methods import (
+    LABEL_LOSSES,
+    METHOD_NAMES,
+    PARTS,
+    STC_PARTS,
+    USUAL_LABEL_LOSSES,
+    ClipWeights,
+    LossWeights,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -25,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         "--preset",
         choices=["default", "paper"],
         default="default",
-        help="paper: PhysAstro-Pose's published network, loss, optimiser and schedule",
+        help="paper: the method's published network, loss, optimiser and schedule",
     )
     add = parser.add_argument_group("learning from footage").add_argument
     add(
@@ -37,24 +45,37 @@ def main(argv: Sequence[str] | None = None) -> None:
         metavar="PATH",
         help="videos, folders of images or videos, or COCO JSON whose boxes alone are used",
     )
-    add("--method", choices=METHOD_NAMES, help="default: physastro if there is --unlabelled")
+    add(
+        "--method",
+        choices=METHOD_NAMES,
+        help="default: physastro if there is --unlabelled, or stc from an STC-Net",
+    )
     add(
         "--detector",
         metavar="RUN|MODEL",
         help="finds the subjects in footage (default: --init's, or for people the shipped one)",
     )
-    add("--cache", type=Path, metavar="DIR", help="default: footage-cache, beside the run folder")
     add("--teacher", metavar="RUN|MODEL", help="pseudopose's frozen teacher (default: --init)")
     add(
         "--without",
         nargs="+",
         action="extend",
         default=[],
-        choices=PARTS,
-        help="switch parts of physastro off",
+        choices=[*PARTS, *STC_PARTS],
+        help="switch parts of physastro or of stc off",
     )
-    for name, weight in LossWeights():
+    for name, weight in (*LossWeights(), *ClipWeights()):
         add(f"--{name}-weight", type=positive_number, metavar="W", help=f"default: {weight}")
+    add = parser.add_argument_group("STC-Net").add_argument
+    add(
+        "--frame-step", type=at_least(1), metavar="N", help="frames between neighbours (default: 1)"
+    )
+    add(
+        "--losses",
+        nargs="+",
+        choices=LABEL_LOSSES,
+        help=f"on labels (default: {' '.join(USUAL_LABEL_LOSSES)})",
+    )
     run_training("pose", parser, argv)
 
 

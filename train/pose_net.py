@@ -26,15 +26,23 @@ class PoseOutput(NamedTuple):
 
 
 class PoseNet(nn.Module):
-    output_names = ("keypoints", "scores")
+    output_names: tuple[str, ...] = ("keypoints", "scores")
 
     def __init__(self, spec: BackboneSpec, size: Size, count: int, pretrained: bool) -> None:
         super().__init__()
         self.size = size
-        self.cell_pixels = spec.stride / 2 ** len(spec.head_widths)
-        self.map_size = round(size[0] / self.cell_pixels), round(size[1] / self.cell_pixels)
         self.normalise = Normalise()
         self.backbone = build_backbone(spec, size, pretrained)
+        width = self.build_head(spec, count)
+        self.cell_pixels = spec.stride / 2 ** len(self.upsample)
+        self.map_size = round(size[0] / self.cell_pixels), round(size[1] / self.cell_pixels)
+        self.where = nn.Conv2d(width, count, 1)
+        # A heatmap always sums to one, so "not here at all" needs an output of its own.
+        self.whether = nn.Conv2d(width, count, 1)
+        self.trust_in_sharpness = nn.Parameter(torch.ones(count))
+
+    def build_head(self, spec: BackboneSpec, count: int) -> int:
+        """Make `upsample`, whose every layer doubles the map, and `skips`. Gives their width."""
         self.upsample = nn.Sequential(
             *(
                 nn.Sequential(
@@ -47,19 +55,22 @@ class PoseNet(nn.Module):
         )
         finer = self.backbone.channels[-2::-1] if spec.has_skips else []
         self.skips = nn.ModuleList(map(partial(conv_block, kernel=1), finer, spec.head_widths))
-        self.where = nn.Conv2d(spec.head_widths[-1], count, 1)
-        # A heatmap always sums to one, so "not here at all" needs an output of its own.
-        self.whether = nn.Conv2d(spec.head_widths[-1], count, 1)
-        self.trust_in_sharpness = nn.Parameter(torch.ones(count))
+        return spec.head_widths[-1]
 
     def predict(self, images: Tensor) -> PoseOutput:
-        *finer, features = self.backbone(self.normalise(images))
+        return self.located(self.upsampled(self.backbone(self.normalise(images))))
+
+    def upsampled(self, levels: list[Tensor]) -> Tensor:
+        *finer, features = levels
         for level, upsample in enumerate(self.upsample):
             features = upsample(features)
             if level < len(self.skips):
                 features = features + self.skips[level](finer.pop())
+        return features
+
+    def located(self, features: Tensor) -> PoseOutput:
         heatmaps, presence = self.where(features).float(), self.whether(features).float()
-        with torch.autocast(images.device.type, enabled=False):
+        with torch.autocast(features.device.type, enabled=False):
             probability = spatial_softmax(heatmaps.detach())
             cells, mass = locate_peaks(heatmaps.detach(), probability)
             sharpness = torch.log(mass + 1e-3) + 1.5
@@ -68,18 +79,30 @@ class PoseNet(nn.Module):
         return PoseOutput(heatmaps, self.to_pixels(cells), score_logits)
 
     def to_pixels(self, cells: Tensor) -> Tensor:
-        return (cells + 0.5) * self.cell_pixels - 0.5
+        return to_pixels(cells, self.cell_pixels)
 
     def to_cells(self, pixels: Tensor) -> Tensor:
         return (pixels + 0.5) / self.cell_pixels - 0.5
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         output = self.predict(images)
         return output.keypoints, output.score_logits.sigmoid()
 
 
+def to_pixels(cells: Tensor, cell_pixels: float) -> Tensor:
+    return (cells + 0.5) * cell_pixels - 0.5
+
+
 def spatial_softmax(heatmaps: Tensor) -> Tensor:
     return heatmaps.flatten(2).softmax(-1).reshape_as(heatmaps)
+
+
+def expected_cells(heatmaps: Tensor) -> Tensor:
+    """(B, K, 2) centres of mass. Unlike a peak, they pull on probability that lies far off."""
+    probability = spatial_softmax(heatmaps)
+    rows, columns = (torch.arange(count).to(heatmaps) for count in heatmaps.shape[2:])
+    x, y = (probability.sum(2) * columns).sum(-1), (probability.sum(3) * rows).sum(-1)
+    return torch.stack([x, y], dim=-1)
 
 
 def locate_peaks(heatmaps: Tensor, probability: Tensor) -> tuple[Tensor, Tensor]:

@@ -47,8 +47,11 @@ class PoseSample(NamedTuple):
 class PoseSamples:
     """Draws from each label file equally often, so that a small file is not drowned."""
 
-    def __init__(self, files: Sequence[LabelFile], skeleton: Skeleton, size: Size) -> None:
-        self._skeleton, self._size = skeleton, size
+    def __init__(
+        self, files: Sequence[LabelFile], skeleton: Skeleton, size: Size, slip: float = 1.0
+    ) -> None:
+        """`slip` scales how far a crop may lie off its body."""
+        self._skeleton, self._size, self._slip = skeleton, size, slip
         self.subjects: list[tuple[LabelFile, LabelledImage, Subject]] = []
         shares = []
         for file in files:
@@ -63,31 +66,50 @@ class PoseSamples:
         self._backgrounds = [image for image in images if image.complete] or images
 
     def __call__(self, random: np.random.Generator) -> PoseSample:
+        sample = self.undisturbed(random)
+        image = occluded(sample.image, random) if random.random() < OCCLUDED_SHARE else sample.image
+        return sample._replace(image=relit(image, random))
+
+    def undisturbed(self, random: np.random.Generator) -> PoseSample:
+        """Where a frame has neighbours, the same crop of each follows below its own."""
         sample = self._empty(random) if random.random() < EMPTY_SHARE else None
         sample = sample or self._with_subject(random)
         if self._skeleton.mirror_pairs is not None and random.random() < 0.5:
             sample = mirrored(sample, self._skeleton)
-        image = occluded(sample.image, random) if random.random() < OCCLUDED_SHARE else sample.image
-        return sample._replace(image=relit(image, random))
+        return sample
 
     def _with_subject(self, random: np.random.Generator) -> PoseSample:
         pick = int(np.searchsorted(self._cumulative_share[:-1], random.random()))
         file, labelled_image, subject = self.subjects[pick]
-        image = labelled_image.read()
+        frames = labelled_image.read_with_neighbours()
         # The labels of the whole body give its turn even when part of it is then cut away.
         body_angle = self._skeleton.body_angle(subject.keypoints, subject.labelled) or 0.0
         if random.random() < PARTIAL_SHARE:
-            image, subject = _cut_by_frame_edge(image, subject, body_angle, random)
+            frames, subject = _cut_by_frame_edge(frames, subject, body_angle, random)
 
         if self._skeleton.axis and random.random() < UPRIGHT_SHARE:
             angle = body_angle + random.normal(0, UPRIGHT_SPREAD_DEGREES)
         else:
             angle = random.uniform(-180, 180)
-        in_frame = subject.labelled & inside(subject.keypoints, size_of(image))
-        crop = _jittered_crop(subject.box, subject.keypoints[in_frame], angle, self._size, random)
+        in_frame = subject.labelled & inside(subject.keypoints, size_of(frames[0]))
+        crop = self._jittered_crop(subject.box, subject.keypoints[in_frame], angle, random)
         keypoints = crop.from_frame(subject.keypoints).astype(np.float32)
         in_view = in_frame & inside(keypoints, self._size)
-        return PoseSample(crop.cut(image), keypoints, in_view, file.covered, pick)
+        crops = np.vstack([crop.cut(frame) for frame in frames])
+        return PoseSample(crops, keypoints, in_view, file.covered, pick)
+
+    def _jittered_crop(
+        self, box: Array, keypoints: Array, angle: float, random: np.random.Generator
+    ) -> Crop:
+        """A crop as a detector's box, or a track's last pose, might give it."""
+        if len(keypoints) >= 5 and random.random() < 0.2:
+            box = box_around(keypoints)
+        loose = random.random() < LOOSE_SHARE
+        zoom = random.uniform(1.2, 1.7) if loose else np.exp(random.normal(0, 0.1))
+        crop = Crop.around(outline(box, keypoints), self._size, angle, BODY_PADDING * zoom)
+        spread = self._slip * (0.07 if loose else 0.03)
+        x, y = crop.centre + random.normal(0, spread, 2) * crop.scale * max(self._size)
+        return replace(crop, centre=(x, y))
 
     def _empty(self, random: np.random.Generator) -> PoseSample | None:
         """A crop with nobody in it, if one turns up."""
@@ -118,41 +140,28 @@ def mirrored(sample: PoseSample, skeleton: Skeleton) -> PoseSample:
     )
 
 
-def _jittered_crop(
-    box: Array, keypoints: Array, angle: float, size: Size, random: np.random.Generator
-) -> Crop:
-    """A crop as a detector's box, or a track's last pose, might give it."""
-    if len(keypoints) >= 5 and random.random() < 0.2:
-        box = box_around(keypoints)
-    loose = random.random() < LOOSE_SHARE
-    zoom = random.uniform(1.2, 1.7) if loose else np.exp(random.normal(0, 0.1))
-    crop = Crop.around(outline(box, keypoints), size, angle, BODY_PADDING * zoom)
-    x, y = crop.centre + random.normal(0, 0.07 if loose else 0.03, 2) * crop.scale * max(size)
-    return replace(crop, centre=(x, y))
-
-
 def _cut_by_frame_edge(
-    image: Image, subject: Subject, body_angle: float, random: np.random.Generator
-) -> tuple[Image, Subject]:
-    """End the image partway through the body, most often so that the head's end remains."""
+    frames: list[Image], subject: Subject, body_angle: float, random: np.random.Generator
+) -> tuple[list[Image], Subject]:
+    """End the frames partway through the body, most often so that the head's end remains."""
     towards_tail = rotation(body_angle) @ [0, 1]
     direction = towards_tail if random.random() < 0.7 else random.normal(size=2)
     axis = int(np.abs(direction).argmax())
     keeps_low_side = direction[axis] > 0
     kept = random.uniform(0.25, 0.75)
     low, high = subject.box[axis], subject.box[axis + 2]
-    window = np.array([0, 0, *size_of(image)])
+    window = np.array([0, 0, *size_of(frames[0])])
     edge = low + (kept if keeps_low_side else 1 - kept) * (high - low)
     window[axis + 2 * keeps_low_side] = np.clip(edge, 0, window[axis + 2])
     left, top, right, bottom = window
-    part = image[top:bottom, left:right]
+    parts = [frame[top:bottom, left:right] for frame in frames]
     keypoints = subject.keypoints - (left, top)
-    remaining = keypoints[subject.labelled & inside(keypoints, size_of(part))]
+    remaining = keypoints[subject.labelled & inside(keypoints, size_of(parts[0]))]
     enough = min(4, (len(keypoints) + 1) // 2)
     if len(remaining) < enough or np.ptp(remaining, axis=0).max() < MIN_PART_PIXELS:
-        return image, subject
+        return frames, subject
     # Limbs that were cut away no longer widen the box.
     box, near = subject.box - (left, top, left, top), box_around(remaining)
     near += 0.2 * np.ptp(remaining, axis=0).max() * np.array([-1, -1, 1, 1])
     box = np.concatenate([np.maximum(box[:2], near[:2]), np.minimum(box[2:], near[2:])])
-    return part, replace(subject, box=clipped(box, size_of(part)), keypoints=keypoints)
+    return parts, replace(subject, box=clipped(box, size_of(parts[0])), keypoints=keypoints)

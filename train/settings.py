@@ -9,9 +9,9 @@ from floatpose.runtime.files import Value
 from floatpose.runtime.manifest import MAX_INPUT_SIDE
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.backbone_specs import BACKBONES, BackboneSpec
-from floatpose.train.methods import SemiSupervision
+from floatpose.train.methods import Head, SemiSupervision, Stc
 
-RUN_VERSION = 2
+RUN_VERSION = 3
 MAX_VAL_SHARE = 0.5
 
 Preset = Literal["default", "paper"]
@@ -31,7 +31,7 @@ class Budget(Value):
 
 
 class Settings(Value):
-    version: Literal[2] = 2
+    version: Literal[3] = 3
     task: Literal["pose", "detector"]
     labels: tuple[Path, ...]
     val: tuple[Path, ...]
@@ -50,7 +50,16 @@ class Settings(Value):
     """How much of the labels is held out, where there is no `val`."""
     preset: Preset = "default"
     semi: SemiSupervision | None = None
-    """None for training on labels alone."""
+    """None for training on labels alone, and for STC-Net."""
+    stc: Stc | None = None
+
+    @property
+    def method(self) -> str:
+        return "stc" if self.stc else self.semi.method if self.semi else "supervised"
+
+    @property
+    def head(self) -> Head:
+        return "baseline" if not self.stc else "stc-linear" if self.preset == "paper" else "stc"
 
     @property
     def spec(self) -> BackboneSpec:
@@ -59,9 +68,9 @@ class Settings(Value):
     @model_validator(mode="before")
     @classmethod
     def _migrated(cls, content: Any) -> Any:
-        """Version 1 lacked the fields that have defaults, which describe its runs."""
-        is_first = isinstance(content, dict) and content.get("version") == 1
-        return content | {"version": RUN_VERSION} if is_first else content
+        """Earlier versions lacked fields that have defaults, which describe their runs."""
+        is_earlier = isinstance(content, dict) and content.get("version") in (1, 2)
+        return content | {"version": RUN_VERSION} if is_earlier else content
 
     @model_validator(mode="after")
     def _is_consistent(self) -> "Settings":

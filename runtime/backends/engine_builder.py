@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from floatpose.runtime.backends.cache import read_sealed, write_sealed
 from floatpose.runtime.backends.tensorrt_library import last_errors, logger_for
 from floatpose.runtime.errors import FloatposeError
@@ -30,8 +28,7 @@ def build_engine(trt: Any, graph: bytes, network: Network, timings_path: Path) -
         raise FloatposeError(f"TensorRT cannot read {network.path}: {reason}")
 
     config, profile = builder.create_builder_config(), builder.create_optimization_profile()
-    width, height = network.spec.size
-    for name, example in network.fed(np.zeros((1, height, width, 3), np.uint8)).items():
+    for name, example in network.fed(network.blank()).items():
         one, most = example.shape, (network.max_batch, *example.shape[1:])
         profile.set_shape(name, one, one, most)
     config.add_optimization_profile(profile)

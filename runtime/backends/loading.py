@@ -11,9 +11,15 @@ from floatpose.runtime.backends.engine_builder import build_engine
 from floatpose.runtime.backends.engine_graph import EngineGraph
 from floatpose.runtime.backends.gpu import Gpu
 from floatpose.runtime.backends.tensorrt_library import import_tensorrt
-from floatpose.runtime.errors import UnavailableError
+from floatpose.runtime.errors import InputError, UnavailableError
 from floatpose.runtime.networks import Network, Precision
-from floatpose.runtime.reference import Reference, check, demo_images, read_reference
+from floatpose.runtime.reference import (
+    Reference,
+    check,
+    demo_images,
+    read_reference,
+    reference_path,
+)
 
 log = logging.getLogger("floatpose")
 
@@ -67,11 +73,13 @@ def _checked(
 def _reference(network: Network) -> Reference:
     if stored := read_reference(network):
         return stored
+    if network.role == "fusion":
+        raise InputError(f"{reference_path(network.path)} is missing")
     log.info("%s has no reference inputs, so the demo photograph stands in", network.path)
     images = demo_images(network.spec.size)
     # A third party's detector may give another number of boxes for each image.
-    count = len(images) if network.is_pose else 1
-    return Reference.of(on_cpu(network, "fp32", None), images[:count])
+    count = len(images) if network.role == "pose" else 1
+    return Reference.of(on_cpu(network, "fp32", None), {"images": images[:count]})
 
 
 def _derived(network: Network, precision: Precision, reference: Reference | None = None) -> bytes:

@@ -8,7 +8,7 @@ from floatpose.runtime.precision.half import in_half_precision
 from floatpose.runtime.precision.integer import in_integers
 from floatpose.runtime.precision.ranges import Peaks, measured_peaks
 from floatpose.runtime.precision.widening import widened
-from floatpose.runtime.reference import Reference
+from floatpose.runtime.reference import Reference, one_by_one
 
 
 def derived(network: Network, precision: Precision, reference: Reference | None = None) -> bytes:
@@ -24,5 +24,5 @@ def derived(network: Network, precision: Precision, reference: Reference | None 
 
 def _peaks(model: onnx.ModelProto, network: Network, reference: Reference) -> Peaks:
     """Export measured many more inputs than the folder keeps, but only those tensors it knew."""
-    peaks = measured_peaks(model, (network.fed(image[None]) for image in reference.images))
+    peaks = measured_peaks(model, map(network.fed, one_by_one(reference.inputs)))
     return {name: np.maximum(peak, reference.peaks.get(name, 0)) for name, peak in peaks.items()}

@@ -64,6 +64,10 @@ class Feed:
 
     def __iter__(self) -> Iterator[list[Frame]]:
         """At most one frame from each source at a time, until all have ended."""
+        return filter(None, self.ticks())
+
+    def ticks(self) -> Iterator[list[Frame]]:
+        """The same, and an empty list now and then while no frame comes."""
         live = [source for source in self.sources if isinstance(source, LiveSource)]
         recordings = [source for source in self.sources if isinstance(source, Recording)]
         while not self._is_stopped:
@@ -76,8 +80,8 @@ class Feed:
             frames += filter(None, (source.take() for source in live))
             if frames:
                 yield frames
-            else:
-                self._arrival.wait(IDLE_SECONDS)
+            elif not self._arrival.wait(IDLE_SECONDS):
+                yield []
 
     def stop(self) -> None:
         """End the iteration. It takes no lock, so a signal handler may call it."""

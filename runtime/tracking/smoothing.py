@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from floatpose.runtime.arrays import Array
+from floatpose.runtime.poses import Pose
 
 REST_CUTOFF_HZ = 0.3
 SPEED_CUTOFF_HZ = 1.0
@@ -28,6 +29,22 @@ class OneEuro:
         self._smooth = self._smooth + gain * (points - self._smooth)
         self._raw, self._seconds = points, seconds
         return self._smooth
+
+
+class Smoother:
+    """A filter for each of one source's subjects, for as long as it stays in view."""
+
+    def __init__(self) -> None:
+        self._filters: dict[int, OneEuro] = {}
+
+    def __call__(self, poses: dict[int, Pose], seconds: float) -> list[Pose]:
+        before, self._filters, smoothed = self._filters, {}, []
+        for id_, pose in poses.items():
+            points = np.concatenate([pose.keypoints, pose.box.reshape(2, 2)])
+            self._filters[id_] = one_euro = before.get(id_) or OneEuro(points, seconds)
+            points = one_euro(points, seconds, pose.length)
+            smoothed.append(Pose(points[:-2], pose.scores, points[-2:].ravel(), pose.angle))
+        return smoothed
 
 
 def _gain(cutoff: Array | float, step: float) -> Array | float:

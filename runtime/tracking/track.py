@@ -8,7 +8,6 @@ import numpy as np
 from floatpose.runtime.arrays import Array
 from floatpose.runtime.poses import Pose
 from floatpose.runtime.tracking.appearance import colour_gap
-from floatpose.runtime.tracking.smoothing import OneEuro
 
 # Slow enough that the few frames in which two bodies merge do not rewrite either's past.
 VELOCITY_SECONDS = 0.4
@@ -40,7 +39,6 @@ class Track:
     """The detector's box on the last frame, if it ran."""
     velocity: Array = field(default_factory=lambda: np.zeros(2))
     _sightings: int = 1
-    _filter: OneEuro | None = None
 
     @property
     def is_weak(self) -> bool:
@@ -85,13 +83,6 @@ class Track:
         self.colours = _towards(self.colours, sighting.colours, gain(COLOUR_SECONDS, is_doubtful))
         self.usual_score += gain(COLOUR_SECONDS, is_entangled) * (pose.score - self.usual_score)
         self.pose, self.seen_at, self.is_lost, self.detection = pose, seconds, False, None
-
-    def smoothed(self) -> Pose:
-        """Call it once for each frame in which the subject was seen."""
-        points = np.concatenate([self.pose.keypoints, self.pose.box.reshape(2, 2)])
-        self._filter = self._filter or OneEuro(points, self.seen_at)
-        points = self._filter(points, self.seen_at, self.pose.length)
-        return replace(self.pose, keypoints=points[:-2], box=points[-2:].ravel())
 
 
 def _towards(old: Array, new: Array, gain: float) -> Array:

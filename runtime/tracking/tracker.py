@@ -10,8 +10,7 @@ from floatpose.runtime.arrays import Array, Image
 from floatpose.runtime.boxes import bounds, box_around, clear_of, clipped, overlaps
 from floatpose.runtime.crop import size_of
 from floatpose.runtime.estimator import Estimator
-from floatpose.runtime.pose_reader import Look
-from floatpose.runtime.poses import Pose, boxes_of, entangled_with, is_outshone, same_body
+from floatpose.runtime.poses import Look, Pose, boxes_of, entangled_with, is_outshone, same_body
 from floatpose.runtime.sources.frames import Frame
 from floatpose.runtime.tracking.appearance import colours
 from floatpose.runtime.tracking.track import Sighting, Track
@@ -52,7 +51,7 @@ class Tracker:
             estimator.require_detector(), threshold=FAINT_SHARE * self._thresholds.detection
         )
         self._detected_at = self._glanced_at = -math.inf
-        self._glances = 0
+        self._searches = self._glances = 0
         self._doubts_began: float | None = None
 
     def looks(self, frame: Frame) -> list[Look]:
@@ -66,15 +65,15 @@ class Tracker:
                 track.is_lost = True
         return [self._look(track, frame) for track in self._followed()]
 
-    def update(self, frame: Frame, poses: Sequence[Pose]) -> list[Track]:
-        """The subjects that are in view, oldest first."""
+    def update(self, frame: Frame, poses: Sequence[Pose]) -> dict[int, Pose]:
+        """The subjects that are in view, by id and oldest first."""
         steady_before = len(self._steady())
         self._follow(frame, self._followed(), poses)
         steady = len(self._steady())
         timer = DETECT_SECONDS if 0 < steady == len(self._tracks) else SEARCH_SECONDS
         if steady < steady_before or frame.time - self._detected_at >= timer - 1e-6:
             self._detect(frame)
-        return self._followed()
+        return {track.id: track.pose for track in self._followed()}
 
     def _followed(self) -> list[Track]:
         return [track for track in self._tracks if not track.is_lost]
@@ -112,8 +111,10 @@ class Tracker:
                     track.vouched_at = frame.time
 
     def _detect(self, frame: Frame) -> None:
-        self._detected_at = frame.time
-        boxes, scores = self._detector.detect(frame.image)
+        # A large frame is searched one tile at a time, once a first search has covered all of it.
+        tile = self._searches if self._searches and not frame.is_still else None
+        self._detected_at, self._searches = frame.time, self._searches + 1
+        boxes, scores = self._detector.detect(frame.image, tile)
         is_faint = scores < self._thresholds.detection
         clear = self._unexplained(boxes[~is_faint], frame.time)
         for track in self._followed():

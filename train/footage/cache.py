@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from floatpose.runtime.arrays import Array
 from floatpose.runtime.errors import InputError
-from floatpose.runtime.model_folder import checksum
+from floatpose.train.footage.clips import clips_in
 from floatpose.train.footage.finders import Finder, open_finder
 from floatpose.train.footage.patches import (
     Patch,
+    cached_patches,
     count_patches,
     patch_around,
     read_patch,
-    write_patches,
+    stamps,
 )
 from floatpose.train.footage.reserved import reserved_frames
 from floatpose.train.footage.sources import Source, find_sources, frames_of
@@ -49,26 +49,35 @@ class Footage:
 
 
 def open_footage(
-    paths: Sequence[Path], labels: RunLabels, detector: Path | None, cache: Path
+    paths: Sequence[Path],
+    labels: RunLabels,
+    detector: Path | None,
+    cache: Path,
+    frame_step: int | None = None,
 ) -> Footage:
+    """With a `frame_step`, each patch is a clip."""
     sources = find_sources(paths, reserved_frames(labels.train, labels.val))
     finder = open_finder(detector) if any(s.kind != "boxes" for s in sources) else None
     # Stills for labelling are often saved from the footage, under names that do not say so.
     stills = [image for file in labels.val for image in file.images if image.frame_index is None]
     held_out = functools.cache(lambda: [thumbnail(image.read()) for image in stills])
-    shared_key = CACHE_VERSION, _stamps([image.path for image in stills])
+    shared_key = CACHE_VERSION, frame_step, stamps([image.path for image in stills])
 
-    cache.mkdir(parents=True, exist_ok=True)
+    def search(source: Source, number: int) -> Iterator[Patch]:
+        log.info("Footage: searching %s (%d of %d)", source.path, number, len(sources))
+        if frame_step and finder:
+            yield from clips_in(source, finder.detector, frame_step, held_out())
+        else:
+            yield from _patches(source, finder, held_out)
+
     files = []
     for number, source in enumerate(sources, 1):
+        if frame_step and source.kind == "boxes":
+            raise InputError(f"--method stc needs videos or folders of frames, not {source.path}")
         boxes_from = finder.fingerprint if finder and source.kind != "boxes" else None
         frames = source.skipped, [image.frame_index for image in source.boxed]
-        key = checksum(repr((shared_key, boxes_from, _stamps(source.files), frames)).encode())
-        files.append(cache / f"{key[:32]}.sqlite")
-        with FileLock(files[-1].with_suffix(".lock")):
-            if not files[-1].exists():
-                log.info("Footage: searching %s (%d of %d)", source.path, number, len(sources))
-                write_patches(files[-1], _patches(source, finder, held_out))
+        key = shared_key, boxes_from, stamps(source.files), frames
+        files.append(cached_patches(cache, key, search(source, number)))
     footage = Footage(tuple(files), np.cumsum([0, *map(count_patches, files)]))
     if not len(footage):
         raise InputError(
@@ -90,7 +99,3 @@ def _patches(
         for frame in new_frames(frames_of(source), held_out()):
             fresh = (box for box in finder.detector.detect(frame)[0] if recent.admit(frame, box))
             yield from filter(None, (patch_around(frame, box) for box in fresh))
-
-
-def _stamps(files: Sequence[Path]) -> list[tuple[str, int, int]]:
-    return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]

@@ -1,17 +1,19 @@
 """Patches of footage, and the files that keep them on disk and out of memory."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from filelock import FileLock
 
 from floatpose.runtime.arrays import Array, Image
 from floatpose.runtime.crop import size_of
 from floatpose.runtime.errors import FloatposeError
+from floatpose.runtime.model_folder import checksum
 
 # A patch reaches this many box lengths from the box's middle, which fills a crop at any angle.
 REACH = 1.0
@@ -48,7 +50,22 @@ def patch_around(frame: Image, box: Array) -> Patch | None:
     return Patch(part, ends.ravel())
 
 
-def write_patches(path: Path, patches: Iterable[Patch]) -> None:
+def cached_patches(cache: Path, key: object, patches: Iterable[Patch]) -> Path:
+    """The file for `key`. Only if there is none yet are `patches` gone through."""
+    cache.mkdir(parents=True, exist_ok=True)
+    file = cache / f"{checksum(repr(key).encode())[:32]}.sqlite"
+    with FileLock(file.with_suffix(".lock")):
+        if not file.exists():
+            _write_patches(file, patches)
+    return file
+
+
+def stamps(files: Sequence[Path]) -> list[tuple[str, int, int]]:
+    """For a key that changes when the files do."""
+    return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
+def _write_patches(path: Path, patches: Iterable[Patch]) -> None:
     """`path` appears whole or not at all."""
     partial = path.with_suffix(".partial")
     partial.unlink(missing_ok=True)

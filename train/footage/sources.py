@@ -12,6 +12,7 @@ from floatpose.runtime.arrays import Image
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.images import read_image
 from floatpose.runtime.sources.recordings import (
+    USUAL_FPS,
     VIDEO_SUFFIXES,
     is_image,
     natural_order,
@@ -62,16 +63,26 @@ def find_sources(paths: Sequence[Path], reserved: Mapping[Path, range]) -> list[
 
 
 def frames_of(source: Source) -> Iterator[Image]:
-    """The frames of a video or of a folder, in order."""
-    if source.kind == "images":
-        yield from _readable(source.files)
-        return
+    """All of a folder's frames, or a few of each second of a video."""
     taken_at = -math.inf
-    with closing(open_recording(source.path, str(source.path))) as recording:
-        for frame in recording.frames():
-            if frame.time - taken_at >= FRAME_GAP_SECONDS and frame.index not in source.skipped:
-                taken_at = frame.time
-                yield frame.image
+    for _, seconds, frame in numbered_frames(source):
+        if source.kind == "images" or seconds - taken_at >= FRAME_GAP_SECONDS:
+            taken_at = seconds
+            yield frame
+
+
+def numbered_frames(source: Source) -> Iterator[tuple[int, float, Image]]:
+    """The usable frames of a video or of a folder, in order, with their numbers and times."""
+    if source.kind == "video":
+        with closing(open_recording(source.path, str(source.path))) as recording:
+            usable = (frame for frame in recording.frames() if frame.index not in source.skipped)
+            yield from ((frame.index, frame.time, frame.image) for frame in usable)
+        return
+    for number, file in enumerate(source.files):
+        try:
+            yield number, number / USUAL_FPS, read_image(file)
+        except InputError as error:  # One bad file in thousands must not cost the others.
+            log.warning("Footage: %s, so it is left out", error)
 
 
 def _sources_at(path: Path) -> list[Source]:
@@ -103,11 +114,3 @@ def _boxed_source(path: Path) -> Source:
     if not boxed:
         raise InputError(f"--unlabelled {path} has no boxes: name its images' folder instead")
     return Source(path, "boxes", tuple(image.path for image in boxed), boxed)
-
-
-def _readable(files: Sequence[Path]) -> Iterator[Image]:
-    for file in files:
-        try:
-            yield read_image(file)
-        except InputError as error:  # One bad file in thousands must not cost the others.
-            log.warning("Footage: %s, so it is left out", error)

@@ -5,7 +5,6 @@ from torch import Tensor
 
 from floatpose.runtime.skeleton import FORESHORTENED, Skeleton
 from floatpose.train.pose_loss import mean_where
-from floatpose.train.pose_net import spatial_softmax
 
 
 def body_axis(keypoints: Tensor, weights: Tensor, skeleton: Skeleton) -> Tensor:
@@ -17,14 +16,6 @@ def body_axis(keypoints: Tensor, weights: Tensor, skeleton: Skeleton) -> Tensor:
         ends.append((keypoints[:, group] * weights[:, group, None]).sum(1) / total.clamp(min=1e-6))
         seen = seen & (total > 0)
     return (ends[1] - ends[0]) * seen
-
-
-def expected_cells(heatmaps: Tensor) -> Tensor:
-    """(B, K, 2) centres of mass. Unlike a peak, they pull on probability that lies far off."""
-    probability = spatial_softmax(heatmaps)
-    rows, columns = (torch.arange(count).to(heatmaps) for count in heatmaps.shape[2:])
-    x, y = (probability.sum(2) * columns).sum(-1), (probability.sum(3) * rows).sum(-1)
-    return torch.stack([x, y], dim=-1)
 
 
 def orientation_loss(

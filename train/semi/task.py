@@ -17,11 +17,11 @@ from floatpose.train.footage.cache import Footage
 from floatpose.train.footage.patches import Patch
 from floatpose.train.methods import SemiSupervision
 from floatpose.train.pose_loss import MAP_ERRORS, MapError, pose_losses, score_errors
-from floatpose.train.pose_net import PoseNet, PoseOutput
+from floatpose.train.pose_net import PoseNet, PoseOutput, expected_cells
 from floatpose.train.pose_samples import PoseSample, PoseSamples
 from floatpose.train.semi.collapse import CONFIDENCE, collapse_warning
 from floatpose.train.semi.occlusion import occluded_views
-from floatpose.train.semi.orientation import expected_cells, orientation_loss
+from floatpose.train.semi.orientation import orientation_loss
 from floatpose.train.semi.pseudo_labels import PseudoLabels, pseudo_labels
 from floatpose.train.semi.refiner import Refiner
 from floatpose.train.semi.refiner_lessons import Lesson, RefinerLessons

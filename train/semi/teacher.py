@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from floatpose.runtime.crop import Crop
-from floatpose.runtime.pose_reader import Look, PoseReader
-from floatpose.runtime.poses import Pose
+from floatpose.runtime.pose_reader import PoseReader
+from floatpose.runtime.poses import Look, Pose
 from floatpose.train.pose_net import PoseNet, locate_peaks, spatial_softmax
 from floatpose.train.semi.views import carried
 from floatpose.train.task import stacked

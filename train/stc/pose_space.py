@@ -22,6 +22,9 @@ class PoseSpace:
     limits: Tensor
     """(K,) how far each keypoint may lie from the space for free."""
 
+    def to(self, device: torch.device) -> "PoseSpace":
+        return PoseSpace(self.mean.to(device), self.components.to(device), self.limits.to(device))
+
     def coordinates(self, poses: Tensor) -> Tensor:
         """(N, R) how much of each component each of (N, K, 2) poses has."""
         return (aligned(poses, self.mean) - self.mean).flatten(1) @ self.components.T

@@ -1,0 +1,53 @@
+"""STC-Net's second graph."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from floatpose.export.graphs import to_onnx
+from floatpose.export.parity import check_fusion
+from floatpose.export.references import packed_reference
+from floatpose.runtime.arrays import Array
+from floatpose.runtime.backends.cpu import CpuGraph
+from floatpose.runtime.fusion import OFFSETS, fusion_inputs
+from floatpose.runtime.manifest import GraphSpec
+from floatpose.runtime.model_parts import Part, described
+from floatpose.runtime.pose_reader import PoseReader
+from floatpose.runtime.poses import Look
+from floatpose.train.device import as_graph
+from floatpose.train.stc.recurrence import Fusion
+
+# How far a track's crop moves from one frame to the next, in crop pixels and in degrees.
+WANDER = 3.0
+
+
+def export_fusion(
+    fusion: Fusion,
+    encoder: PoseReader,
+    real: Sequence[Look],
+    shown: Sequence[Look],
+    training: dict[str, Any],
+) -> Part[GraphSpec]:
+    """It has too few weights to gain from eight bits."""
+    inputs = _inputs(encoder, real)
+    content = to_onnx(fusion, inputs).SerializeToString()
+    graph = CpuGraph(content, "the fusion graph")
+    check_fusion(as_graph(fusion, fusion.output_names), graph, inputs)
+    fields = described("fusion.onnx", content, graph, encoder.size, "fp32")
+    reference = packed_reference(content, inputs, _inputs(encoder, shown))
+    return Part(GraphSpec(**fields, training=training), content, reference)
+
+
+def _inputs(encoder: PoseReader, looks: Sequence[Look]) -> dict[str, Array]:
+    """A ring for each look, of the same picture through crops that wander."""
+    random = np.random.default_rng(0)
+
+    def wandered(look: Look) -> Look:
+        crop = look.crop
+        x, y = crop.centre + random.normal(0, WANDER * crop.scale, 2)
+        angle = crop.angle + random.normal(0, WANDER)
+        return look._replace(crop=replace(crop, centre=(x, y), angle=angle))
+
+    return fusion_inputs([encoder.read([wandered(look) for _ in OFFSETS]) for look in looks])

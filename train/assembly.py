@@ -1,0 +1,88 @@
+"""Put together the task that a run's settings describe."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from floatpose.runtime.errors import InputError
+from floatpose.train.detector_net import DetectorNet
+from floatpose.train.detector_task import detector_task
+from floatpose.train.footage.cache import Footage, open_footage
+from floatpose.train.footage.reserved import reserved_frames
+from floatpose.train.frame_cache import with_cached_frames
+from floatpose.train.holding_out import RunLabels
+from floatpose.train.labels import LabelFile
+from floatpose.train.methods import SemiSupervision, Stc
+from floatpose.train.networks import Network
+from floatpose.train.origins import open_origin
+from floatpose.train.pose_loss import MAP_ERRORS
+from floatpose.train.pose_net import PoseNet
+from floatpose.train.pose_task import pose_task
+from floatpose.train.semi.task import semi_supervised
+from floatpose.train.settings import Settings
+from floatpose.train.stc.context import report_context, with_context
+from floatpose.train.stc.task import stc_task
+from floatpose.train.task import Task
+
+log = logging.getLogger("floatpose")
+
+
+def assembled_task(
+    net: Network, settings: Settings, read: RunLabels, cache: Path, device: torch.device
+) -> tuple[Task, int]:
+    """With the number of samples that the method's paper calls an epoch."""
+    labels, val = (
+        [with_cached_frames(file, cache) for file in files] for files in (read.train, read.val)
+    )
+    epoch = sum(len(image.posed_subjects()) for file in labels for image in file.images)
+    if isinstance(net, DetectorNet):
+        return detector_task(net, labels, val), epoch
+    assert settings.skeleton
+    task = pose_task(net, settings.skeleton, labels, val, MAP_ERRORS[settings.preset])
+    if settings.semi:
+        teacher = _frozen_teacher(settings, labels, device)
+        footage = _footage(settings.semi, read, cache, None)
+        return semi_supervised(task, settings, footage, teacher), len(footage)
+    if stc := settings.stc:
+        if stc.has_context:
+            labels, val = _with_context(labels, val, stc.frame_step, cache)
+        clips = _footage(stc, read, cache, stc.frame_step) if stc.unlabelled else None
+        return stc_task(task, settings, labels, val, clips), epoch
+    return task, epoch
+
+
+def _with_context(
+    labels: Sequence[LabelFile], val: Sequence[LabelFile], step: int, cache: Path
+) -> tuple[list[LabelFile], list[LabelFile]]:
+    reserved = reserved_frames(labels, val)
+    labels = [with_context(file, step, reserved, cache) for file in labels]
+    report_context(labels)
+    if not any(image.neighbours for file in labels for image in file.images):
+        raise InputError(
+            "no labelled frame has neighbours: put its video, or the frames before and after it, "
+            "beside the labels, or train --without context"
+        )
+    return labels, [with_context(file, step, {}, cache) for file in val]
+
+
+def _frozen_teacher(
+    settings: Settings, labels: Sequence[LabelFile], device: torch.device
+) -> PoseNet | None:
+    if not (settings.semi and settings.semi.teacher and settings.skeleton):
+        return None
+    origin = open_origin(settings.semi.teacher, "pose")
+    if not origin.skeleton or origin.skeleton.names != settings.skeleton.names:
+        raise InputError(f"--teacher {origin.path} has other keypoints: see --skeleton")
+    teacher = origin.network(labels)
+    assert isinstance(teacher, PoseNet)
+    return teacher.requires_grad_(False).to(device)
+
+
+def _footage(
+    method: SemiSupervision | Stc, labels: RunLabels, cache: Path, frame_step: int | None
+) -> Footage:
+    footage = open_footage(method.unlabelled, labels, method.detector, cache, frame_step)
+    log.info("Footage: %d views of subjects, kept in %s", len(footage), cache)
+    return footage

@@ -1,0 +1,35 @@
+"""Fuse frames that were all cut with one crop, as training has them."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from floatpose.runtime.arrays import Array
+from floatpose.runtime.fusion import context_warps
+from floatpose.train.pose_net import PoseOutput
+from floatpose.train.stc.net import Encoding, StcNet
+
+MISSING = -1
+
+
+def fused_rings(net: StcNet, encoding: Encoding, rings: Array) -> PoseOutput:
+    """Each row of the (N, 5) `rings` has rows of `encoding` in the order of OFFSETS, or MISSING."""
+
+    def gathered(frames: Tensor) -> Tensor:
+        return torch.cat([frames, torch.zeros_like(frames[:1])])[torch.from_numpy(rings)]
+
+    output = encoding.output
+    keypoints = torch.view_as_complex(gathered(output.keypoints)).cpu().numpy()
+    warps = context_warps(np.zeros(rings.shape), np.ones(rings.shape), keypoints)
+    maps, scores = gathered(encoding.maps), gathered(output.score_logits.detach().sigmoid())
+    with torch.autocast(maps.device.type, enabled=False):
+        return net.fusion.predict(maps, scores, torch.from_numpy(warps).to(maps))
+
+
+def rows_of(output: PoseOutput, rows: slice) -> PoseOutput:
+    return PoseOutput(*(field[rows] for field in output))
+
+
+def joined_encodings(first: Encoding, second: Encoding) -> Encoding:
+    output = PoseOutput(*map(torch.cat, zip(first.output, second.output, strict=True)))
+    return Encoding(output, torch.cat([first.maps, second.maps]))

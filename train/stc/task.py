@@ -1,0 +1,166 @@
+"""STC-Net's training, as a task for the loop: equation 1."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from floatpose.runtime.arrays import Array
+from floatpose.runtime.fusion import OFFSETS, REACH
+from floatpose.runtime.pose_reader import PoseReader
+from floatpose.runtime.skeleton import Skeleton
+from floatpose.train.device import as_graph
+from floatpose.train.footage.cache import Footage
+from floatpose.train.footage.clips import CLIP_FRAMES
+from floatpose.train.labels import LabelFile, Subject, joined
+from floatpose.train.methods import Stc
+from floatpose.train.pose_net import PoseOutput
+from floatpose.train.pose_samples import PoseSample, PoseSamples
+from floatpose.train.settings import Settings
+from floatpose.train.stc.disturbances import disturbed
+from floatpose.train.stc.net import Encoding, StcNet
+from floatpose.train.stc.pose_space import PoseSpace, fitted_pose_space
+from floatpose.train.stc.rings import MISSING, fused_rings, joined_encodings, rows_of
+from floatpose.train.stc.supervised import label_losses
+from floatpose.train.stc.unsupervised import SpeedLimits, clip_losses, upright_crops
+from floatpose.train.stc.validation import pixel_errors
+from floatpose.train.task import Measures, Task, stacked
+
+# A new network first learns single frames from labels alone, for this share of its budget. Until
+# then it has nothing to fuse, and one unmoving mean pose would satisfy both unsupervised losses.
+WARM_UP_SHARE = 0.3
+# Crops lag a darting fish by more than they do a person.
+CROP_SLIP = 1.6
+CLIPS_FOR_LIMITS = 64
+
+log = logging.getLogger("floatpose")
+
+
+class StcSample(NamedTuple):
+    labelled: PoseSample
+    neighbours: Array
+    """(0, 2 or 4, H, W, 3) in the order of OFFSETS."""
+    seed: int
+    """Clips are cut by what the network sees in them, so they are drawn later, from this."""
+
+
+def stc_task(
+    single: Task,
+    settings: Settings,
+    labels: Sequence[LabelFile],
+    val: Sequence[LabelFile],
+    footage: Footage | None,
+) -> Task:
+    """`single` is the same run's task as a plain pose network."""
+    net, stc, skeleton = single.net, settings.stc, settings.skeleton
+    assert isinstance(net, StcNet) and stc and skeleton
+    labels, val = ([joined(file, skeleton.names) for file in files] for files in (labels, val))
+    samples = PoseSamples(labels, skeleton, net.size, CROP_SLIP)
+    reader = PoseReader(as_graph(net, net.output_names), net.size, skeleton)
+    limits = SpeedLimits(len(skeleton.names))
+    space = _pose_space([s for _, _, s in samples.subjects], skeleton) if footage else None
+    objective = _Objective(net, stc, settings, reader, footage, limits, space)
+    return replace(
+        single,
+        draw=partial(_sample, samples, net.size[1]),
+        measure=objective,
+        validate=partial(pixel_errors, net, reader, val),
+        helpers=nn.ModuleDict({"speeds": limits}),
+    )
+
+
+def _sample(samples: PoseSamples, height: int, random: np.random.Generator) -> StcSample:
+    sample = samples.undisturbed(random)
+    crops = sample.image.reshape(-1, height, *sample.image.shape[1:])
+    crops = disturbed(crops, OFFSETS[: len(crops)], random)
+    return StcSample(sample._replace(image=crops[0]), crops[1:], int(random.integers(2**63)))
+
+
+def _pose_space(subjects: Sequence[Subject], skeleton: Skeleton) -> PoseSpace | None:
+    whole = [subject.keypoints for subject in subjects if subject.labelled.all()]
+    poses = np.array(whole, np.float32).reshape(len(whole), len(skeleton.names), 2)
+    if skeleton.mirror_pairs is not None:
+        poses = np.concatenate(
+            [poses, poses[:, skeleton.mirrored_order()] * np.array([-1, 1], np.float32)]
+        )
+    space = fitted_pose_space(torch.from_numpy(poses))
+    if space is None:
+        log.warning("Too few poses are labelled whole to tell plausible ones: that loss is off")
+    return space
+
+
+@dataclass(frozen=True)
+class _Objective:
+    net: StcNet
+    stc: Stc
+    settings: Settings
+    reader: PoseReader
+    footage: Footage | None
+    speeds: SpeedLimits
+    space: PoseSpace | None
+
+    def __call__(self, samples: list[StcSample], spent: float) -> Measures:
+        net, count = self.net, len(samples)
+        is_warm = self.settings.init is not None or spent >= WARM_UP_SHARE
+        clips = self._clips(samples) if is_warm and self.footage else []
+        images, keypoints, in_view, covered, _ = stacked([s.labelled for s in samples], net)
+        # One pass, so that batch norm sees both kinds of crop together.
+        encoding = net.encode(torch.cat([images, *map(self._tensor, clips)]))
+
+        outputs = {"": rows_of(encoding.output, slice(count))}
+        on_clips = [rows_of(encoding.output, slice(count, None))]
+        if is_warm and self.stc.has_context:
+            fused = self._fused(encoding, samples, len(clips))
+            outputs["fused "] = rows_of(fused, slice(count))
+            on_clips.append(rows_of(fused, slice(count, None)))
+        losses: dict[str, Tensor] = {}
+        for head, output in outputs.items():
+            taught = label_losses(net, output, keypoints, in_view, covered, self.stc.losses)
+            losses |= {head + name: loss for name, loss in taught.items()}
+        weights = {}
+        for head, output in zip(outputs, on_clips if clips else [], strict=False):
+            space = self.space and self.space.to(images.device)
+            for name, loss in clip_losses(output, len(clips), self.speeds.limits, space).items():
+                losses[head + name], weights[head + name] = loss, dict(self.stc.weights)[name]
+        return Measures(losses, weights)
+
+    def _tensor(self, crops: Array) -> Tensor:
+        return torch.from_numpy(crops).to(self.speeds.limits.device)
+
+    def _clips(self, samples: list[StcSample]) -> list[Array]:
+        """As many frames as the batch has labelled ones."""
+        footage = self.footage
+        assert footage
+
+        def drawn(random: np.random.Generator) -> Array:
+            return upright_crops(footage.draw(random), self.reader, random)
+
+        with torch.autocast(self.speeds.limits.device.type, enabled=False):
+            if not self.speeds.is_measured:
+                random = np.random.default_rng(self.settings.seed)
+                self.speeds.measure([drawn(random) for _ in range(CLIPS_FOR_LIMITS)], self.reader)
+            random = np.random.default_rng([sample.seed for sample in samples])
+            clips = [drawn(random) for _ in range(-(-len(samples) // CLIP_FRAMES))]
+        self.net.train()
+        times = range(-CLIP_FRAMES // 2, CLIP_FRAMES // 2)
+        return [disturbed(crops, times, random) for crops in clips]
+
+    def _fused(self, encoding: Encoding, samples: list[StcSample], clips: int) -> PoseOutput:
+        """Of the labelled frames, and then of each clip's frames that have all their context."""
+        rings, row = np.full((len(samples), len(OFFSETS)), MISSING), len(encoding.maps)
+        for number, sample in enumerate(samples):
+            rows = range(row, row := row + len(sample.neighbours))
+            rings[number, : 1 + len(rows)] = number, *rows
+        neighbours = np.concatenate([sample.neighbours for sample in samples])
+        if len(neighbours):
+            # The backbone is shared, so the middle frames teach it all that their neighbours would.
+            around = self.net.encode(self._tensor(neighbours), self.settings.preset == "paper")
+            encoding = joined_encodings(encoding, around)
+        in_clips = len(samples) + np.arange(clips * CLIP_FRAMES).reshape(clips, CLIP_FRAMES)
+        middles = in_clips[:, REACH:-REACH].reshape(-1, 1)
+        return fused_rings(self.net, encoding, np.concatenate([rings, middles + OFFSETS]))

@@ -1,0 +1,1 @@
+"""Crowded, varied tanks, composed from labelled footage of single fish seen from above."""

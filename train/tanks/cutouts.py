@@ -1,0 +1,81 @@
+"""Lift fish out of labelled frames, as the share of light that they let through."""
+
+from collections import defaultdict
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from floatpose.runtime.arrays import Array, Image
+from floatpose.runtime.crop import Crop
+from floatpose.runtime.errors import InputError
+from floatpose.train.labels import LabelFile
+from floatpose.train.video_frames import frames_at
+
+BODY_PIXELS = 128
+SIDE = 192
+# In body lengths. The fin lies past the last keypoint, and sweeps to either side.
+HEAD_REACH, TAIL_REACH = 0.14, 0.06
+FIN_LENGTH, FIN_REACH = 0.17, 0.13
+
+
+class Cutout(NamedTuple):
+    shade: Image
+    """(SIDE, SIDE, 3): 0 where all light passes, and 255 where none does."""
+    keypoints: Array
+    origin: Array
+    """Where its middle was in the video, at the cutout's scale."""
+
+
+def cutouts_by_video(file: LabelFile, drawn: bool) -> list[dict[int, Cutout]]:
+    """By frame number. A `drawn` fish has the labelled pose, and none of the footage's pixels."""
+    videos: dict[Path, dict[int, Array]] = defaultdict(dict)
+    for image in file.images:
+        whole = [subject for subject in image.subjects if subject.labelled.all()]
+        if image.frame_index is not None and not image.fetch and len(whole) == 1:
+            videos[image.path][image.frame_index] = whole[0].keypoints
+    if not videos or len(file.names) < 3:
+        raise InputError(f"{file.path} labels no video frames of one fish, with its whole midline")
+    found = []
+    for path, midlines in videos.items():
+        numbers = sorted(midlines)
+        scale = float(np.median([_length(line) for line in midlines.values()])) / BODY_PIXELS
+        frames = zip(numbers, frames_at(path, numbers), strict=False)
+        found.append({n: _cutout(frame, midlines[n], scale, drawn) for n, frame in frames})
+    return [video for video in found if video]
+
+
+def _length(midline: Array) -> float:
+    return max(float(np.linalg.norm(np.diff(midline, axis=0), axis=1).sum()), 1.0)
+
+
+def _cutout(frame: Image, midline: Array, scale: float, drawn: bool) -> Cutout:
+    x, y = midline.mean(axis=0)
+    crop = Crop((x, y), scale, 0.0, (SIDE, SIDE))
+    keypoints = crop.from_frame(midline)
+    if drawn:
+        body = 0.7 * _stroke(keypoints, 0.06, 0.015)
+        shade = np.dstack([body] * 3)
+    else:
+        mask = _stroke(keypoints, HEAD_REACH, TAIL_REACH)
+        heading = keypoints[-1] - keypoints[-2]
+        fin = keypoints[-1] + FIN_LENGTH * BODY_PIXELS * heading / (np.linalg.norm(heading) + 1e-6)
+        mask = np.maximum(mask, _stroke(np.array([keypoints[-1], fin]), TAIL_REACH, FIN_REACH))
+        pixels = crop.cut(frame)
+        in_frame = crop.cut(np.full_like(frame, 255))[..., 0] == 255
+        water = np.median(pixels[(mask > 0) & (mask < 0.6)], axis=0)  # Along the mask's rim.
+        darkness = (1 - pixels / np.maximum(water, 1)).clip(0, 1) * in_frame[..., None]
+        shade = darkness * mask[..., None]
+    return Cutout(np.rint(255 * shade).astype(np.uint8), keypoints, np.array([x, y]) / scale)
+
+
+def _stroke(line: Array, first_reach: float, last_reach: float) -> Array:
+    """A tapering band along `line`, from 0 to 1, with a soft edge."""
+    band = np.zeros((SIDE, SIDE), np.uint8)
+    points = np.concatenate([np.linspace(start, end, 8) for start, end in pairwise(line)])
+    reaches = BODY_PIXELS * np.linspace(first_reach, last_reach, len(points))
+    for point, reach in zip(points.round().astype(int).tolist(), reaches, strict=True):
+        cv2.circle(band, point, round(reach), 255, -1)
+    return cv2.GaussianBlur(band, (0, 0), 1.5) / 255
