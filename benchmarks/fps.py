@@ -1,22 +1,25 @@
-"""Time the streaming pipeline, stage by stage."""
+"""Time whatever turns frames into keypoints, on frames that are decoded already."""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from floatpose.runtime.arrays import Array, Graph
-from floatpose.runtime.errors import InputError
+from floatpose.runtime.arrays import Array, Graph, Image
+from floatpose.runtime.boxes import corners
+from floatpose.runtime.crop import Crop
+from floatpose.runtime.detector import MAX_BOXES
 from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.outputs.json_lines import encoded
 from floatpose.runtime.pipeline import Pipeline
-from floatpose.runtime.sources.feed import Feed
+from floatpose.runtime.poses import Look
+from floatpose.runtime.sources.frames import Frame
+from floatpose.runtime.sources.recordings import USUAL_FPS
 
-STAGES = ("source", "detector", "pose", "crops and tracks", "JSON")
+Moments = Iterable[Sequence[Image]]
+"""For each moment, one picture from each camera."""
 
 
 @dataclass(frozen=True)
@@ -24,62 +27,84 @@ class Speed:
     frames: int
     subjects_per_frame: float
     fps: float
-    """Of the pipeline and its JSON, without the source: a camera's frames come on their own."""
+    """Of each camera."""
     latency_p50_ms: float
     latency_p99_ms: float
-    stage_ms: dict[str, float]
-    """The mean for each frame."""
+    """From a decoded frame to its output, without any frames that a temporal model waits for."""
+    cpu_ms: float
+    stage_ms: dict[str, float] = field(default_factory=dict)
+    """Means for each frame, as `cpu_ms` is."""
+
+    @classmethod
+    def of(cls, seconds: Sequence[float], cpu_seconds: float, subjects: int) -> "Speed":
+        count, (p50, p99) = len(seconds), 1000 * np.percentile(seconds, [50, 99])
+        cpu_ms = 1000 * cpu_seconds / count
+        return cls(count, subjects / count, count / sum(seconds), float(p50), float(p99), cpu_ms)
 
 
 class Stopwatch:
-    def __init__(self) -> None:
+    """Takes the place of an estimator's graphs for good, and times them."""
+
+    def __init__(self, estimator: Estimator) -> None:
+        self.estimator = estimator
         self.seconds: dict[str, float] = defaultdict(float)
+        detector, reader = estimator.require_detector(), estimator.reader
+        estimator.detector = replace(detector, graph=self._timed("detector", detector.graph))
+        estimator.reader = replace(reader, graph=self._timed("pose", reader.graph))
+        if fuser := estimator.fuser:
+            estimator.fuser = replace(fuser, graph=self._timed("fusion", fuser.graph))
 
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        began = time.perf_counter()
-        yield
-        self.seconds[stage] += time.perf_counter() - began
-
-    def timed(self, stage: str, graph: Graph) -> Graph:
+    def _timed(self, stage: str, graph: Graph) -> Graph:
         def run(inputs: Mapping[str, Array]) -> Mapping[str, Array]:
-            with self.timing(stage):
-                return graph(inputs)
+            began = time.perf_counter()
+            outputs = graph(inputs)
+            self.seconds[stage] += time.perf_counter() - began
+            return outputs
 
         return run
 
 
-def measure_speed(estimator: Estimator, feed: Feed, start: int, count: int) -> Speed:
-    """Time `count` frames after skipping `start`. This wraps the estimator's graphs for good."""
-    watch, detector = Stopwatch(), estimator.require_detector()
-    estimator.detector = replace(detector, graph=watch.timed("detector", detector.graph))
-    estimator.reader = replace(estimator.reader, graph=watch.timed("pose", estimator.reader.graph))
-    pipeline, batches = Pipeline(estimator), iter(feed)
-    for _ in islice(batches, start):
-        pass
-    latencies: list[float] = []
-    subjects = 0
-    while len(latencies) < count:
-        with watch.timing("source"):
-            frames = next(batches, None)
-        if frames is None:
-            break
-        with watch.timing("pipeline"):
-            results = pipeline.process(frames)
+def pipeline_speed(watch: Stopwatch, moments: Moments) -> Speed:
+    """Everything that runtime-stream does between a decoded frame and its line of JSON."""
+    pipeline, seconds = Pipeline(watch.estimator, max_subjects=MAX_BOXES), watch.seconds
+    seconds.clear()
+
+    def step(number: int, images: Sequence[Image]) -> int:
+        stamps = number / USUAL_FPS, 0.0, 0.0
+        results = pipeline.process(
+            [Frame(str(n), number, i, *stamps) for n, i in enumerate(images)]
+        )
+        began = time.perf_counter()
         for result in results:
-            with watch.timing("JSON"):
-                encoded(result.record())
-            latencies.append(result.latency_ms)
-            subjects += len(result.ids)
-    if not latencies:
-        raise InputError(f"the source ends before frame {start}")
-    seconds = watch.seconds
-    seconds["crops and tracks"] = seconds["pipeline"] - seconds["detector"] - seconds["pose"]
-    return Speed(
-        frames=len(latencies),
-        subjects_per_frame=subjects / len(latencies),
-        fps=len(latencies) / (seconds["pipeline"] + seconds["JSON"]),
-        latency_p50_ms=float(np.percentile(latencies, 50)),
-        latency_p99_ms=float(np.percentile(latencies, 99)),
-        stage_ms={stage: 1000 * seconds[stage] / len(latencies) for stage in STAGES},
-    )
+            encoded(result.record())
+        seconds["JSON"] += time.perf_counter() - began
+        return sum(len(result.ids) for result in results)
+
+    speed = _timed_steps(step, moments)
+    stages = {stage: 1000 * total / speed.frames for stage, total in seconds.items()}
+    stages["crops and tracks"] = 1000 / speed.fps - sum(stages.values())
+    return replace(speed, stage_ms=stages)
+
+
+def plain_loop_speed(estimator: Estimator, moments: Moments) -> Speed:
+    """Detect on every frame, and read one upright box at a time: no tracks, turns or output."""
+    reader = estimator.reader
+
+    def step(number: int, images: Sequence[Image]) -> int:
+        found = [(image, box) for image in images for box in estimator.detect(image)]
+        for image, box in found:
+            crop = Crop.around(corners(box), reader.size, padding=reader.padding)
+            reader.read([Look(image, crop, box)])
+        return len(found)
+
+    return _timed_steps(step, moments)
+
+
+def _timed_steps(step: Callable[[int, Sequence[Image]], int], moments: Moments) -> Speed:
+    seconds, cpu_seconds, subjects = [], 0.0, 0
+    for number, images in enumerate(moments):
+        cpu_began, began = time.process_time(), time.perf_counter()
+        subjects += step(number, images)
+        seconds.append(time.perf_counter() - began)
+        cpu_seconds += time.process_time() - cpu_began
+    return Speed.of(seconds, cpu_seconds, subjects)

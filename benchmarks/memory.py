@@ -1,22 +1,19 @@
-"""Resident memory, in megabytes."""
+"""A process's resident memory, in megabytes. Only Linux tells it."""
 
 import re
-import resource
-import sys
 from pathlib import Path
 
 
-def peak_megabytes() -> float:
-    if sys.platform == "linux":  # There, getrusage includes the peak of whatever started us.
-        return _status_megabytes("self", "VmHWM")
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+def peak_megabytes(pid: int) -> float | None:
+    # Not getrusage, which includes the peak of whatever started the process.
+    return _status_megabytes(pid, "VmHWM")
 
 
 def resident_megabytes(pid: int) -> float:
-    """Linux only."""
-    return _status_megabytes(pid, "VmRSS")
+    return _status_megabytes(pid, "VmRSS") or 0.0
 
 
-def _status_megabytes(process: int | str, key: str) -> float:
-    found = re.search(rf"{key}:\s*(\d+) kB", Path(f"/proc/{process}/status").read_text())
-    return int(found[1]) * 1024 / 1e6 if found else 0.0
+def _status_megabytes(pid: int, key: str) -> float | None:
+    status = Path(f"/proc/{pid}/status")
+    found = re.search(rf"{key}:\s*(\d+) kB", status.read_text()) if status.exists() else None
+    return int(found[1]) * 1024 / 1e6 if found else None

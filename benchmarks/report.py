@@ -26,12 +26,22 @@ Table = Sequence[Sequence[object]]
 """Rows, headings first."""
 
 
-def benchmark_parser(command: str, description: str) -> Parser:
+def benchmark_parser(command: str, description: str, several: bool = False) -> Parser:
+    """With `several`, the model, the back end and the precision are each a list."""
     parser = Parser(prog=command, description=description)
     add = parser.add_argument
-    add("--model", default="person", metavar="NAME|FOLDER", help="default: person")
-    add("--backend", choices=BACKENDS, default="auto", help="default: auto")
-    add("--precision", choices=PRECISIONS, help="default: fp16 on a GPU, and as stored on a CPU")
+
+    def usual(value: str | None) -> dict[str, Any]:
+        return {"nargs": "+", "default": [value]} if several else {"default": value}
+
+    add("--model", metavar="NAME|FOLDER", help="default: person", **usual("person"))
+    add("--backend", choices=BACKENDS, help="default: auto", **usual("auto"))
+    add(
+        "--precision",
+        choices=PRECISIONS,
+        help="default: fp16 on a GPU, and as stored on a CPU",
+        **usual(None),
+    )
     add("--threads", type=at_least(1), metavar="N", help="default: one for each core, up to 8")
     add_json_option(parser)
     return parser
@@ -73,20 +83,21 @@ def hardware() -> dict[str, Any]:
     }
 
 
+def machine_name() -> str:
+    return "{cores} cores of {processor}".format(**hardware())
+
+
 def publish(
     arguments: argparse.Namespace, figures: Mapping[str, Any], *tables: Table, decimals: int = 1
 ) -> None:
     """`figures` are the tables' content, for programs."""
-    machine = hardware()
     subject = {"model": arguments.model} if "model" in arguments else {}
-    report = {"version": REPORT_VERSION, **subject, "hardware": machine, **figures}
+    report = {"version": REPORT_VERSION, **subject, "hardware": hardware(), **figures}
     if arguments.json == "-":
         print(json.dumps(report, indent=1))
         return
     console = Console(markup=False, highlight=False, emoji=False, width=160)
-    console.print(
-        f"{subject.get('model', 'Trained')} on {machine['cores']} cores of {machine['processor']}"
-    )
+    console.print(f"{subject.get('model', 'Trained')} on {machine_name()}")
     for headings, *rows in tables:
         table = RichTable(*map(str, headings), box=box.SIMPLE_HEAD)
         for column in table.columns[1:]:

@@ -1,4 +1,8 @@
-"""Geometry of boxes, each (x1, y1, x2, y2)."""
+"""Geometry of boxes, each (x1, y1, x2, y2).
+
+What runs for every subject in every frame works on plain floats: on so few numbers, and with the
+caches that a network has just emptied, each call into numpy costs more than the whole sum.
+"""
 
 import numpy as np
 
@@ -14,8 +18,10 @@ def bounds(points: Array) -> Array:
 
 def box_around(keypoints: Array) -> Array:
     """The box of a body of which only the keypoints are known."""
-    margin = max(KEYPOINT_MARGIN * float(np.ptp(keypoints, axis=0).max()), 1.0)
-    return bounds(keypoints) + margin * np.array([-1, -1, 1, 1])
+    xs, ys = keypoints.T.tolist()
+    left, top, right, bottom = min(xs), min(ys), max(xs), max(ys)
+    margin = max(KEYPOINT_MARGIN * max(right - left, bottom - top), 1.0)
+    return np.array([left - margin, top - margin, right + margin, bottom + margin])
 
 
 def corners(box: Array) -> Array:
@@ -23,7 +29,7 @@ def corners(box: Array) -> Array:
 
 
 def clipped(boxes: Array, size: Size) -> Array:
-    return np.clip(boxes, 0, np.tile(size, 2) - 1)
+    return np.minimum(np.maximum(boxes, 0), (size[0] - 1, size[1] - 1) * 2)
 
 
 def areas(boxes: Array) -> Array:
@@ -55,14 +61,23 @@ def outline(box: Array, keypoints: Array) -> Array:
     Turning a box's corners would inflate it by up to 41%. The body touches each side of its box,
     and does so near the keypoint that is closest to that side.
     """
-    low, high = box[:2], box[2:]
-    within = np.clip(keypoints if len(keypoints) else (low + high)[None] / 2, low, high)
-    points = [within]
-    for axis in (0, 1):
-        for side in (low[axis], high[axis]):
-            nearest = within[np.abs(within[:, axis] - side).argmin()]
-            reach = abs(nearest[axis] - side) / 2
-            touching = np.clip(nearest + np.array([[-reach], [reach]]), low, high)
-            touching[:, axis] = side
-            points.append(touching)
-    return np.concatenate(points)
+    left, top, right, bottom = box.tolist()
+    xs, ys = (
+        keypoints.T.tolist() if len(keypoints) else ([(left + right) / 2], [(top + bottom) / 2])
+    )
+    xs = [left if x < left else right if x > right else x for x in xs]
+    ys = [top if y < top else bottom if y > bottom else y for y in ys]
+    side_xs, side_ys = _touching(xs, ys, (left, right), (top, bottom))
+    end_ys, end_xs = _touching(ys, xs, (top, bottom), (left, right))
+    return np.array([xs + side_xs + end_xs, ys + side_ys + end_ys]).T
+
+
+def _touching(
+    across: list[float], along: list[float], sides: tuple[float, float], ends: tuple[float, float]
+) -> tuple[list[float], list[float]]:
+    """Two points on each of two opposite sides, around the point that is nearest to it."""
+    places = []
+    for side, nearest in zip(sides, (min(across), max(across)), strict=True):
+        place, reach = along[across.index(nearest)], abs(nearest - side) / 2
+        places += max(place - reach, ends[0]), min(place + reach, ends[1])
+    return [sides[0], sides[0], sides[1], sides[1]], places

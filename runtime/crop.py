@@ -36,24 +36,31 @@ class Crop:
         cls, points: Array, size: Size, angle: float = 0.0, padding: float = BODY_PADDING
     ) -> "Crop":
         """The smallest window at `angle` that holds `points`, enlarged by `padding`."""
-        turn = rotation(angle)
-        upright = points @ turn
-        low, high = upright.min(axis=0), upright.max(axis=0)
-        x, y = turn @ ((low + high) / 2)
-        scale = float((np.maximum(high - low, 1.0) / size).max()) * padding
-        return cls((float(x), float(y)), scale, angle, size)
+        turn = cmath.rect(1.0, math.radians(angle))
+        upright = [complex(x, y) / turn for x, y in points.tolist()]
+        xs, ys = [point.real for point in upright], [point.imag for point in upright]
+        low, high = complex(min(xs), min(ys)), complex(max(xs), max(ys))
+        middle, extent = turn * (low + high) / 2, high - low
+        scale = max(max(extent.real, 1.0) / size[0], max(extent.imag, 1.0) / size[1]) * padding
+        return cls((middle.real, middle.imag), scale, angle, size)
 
     @classmethod
     def of_frame(cls, image: Image, size: Size, centred: bool = True) -> "Crop":
         """The whole frame, letterboxed in the middle or at the top left."""
-        scale = float(np.divide(size_of(image), size).max())
-        x, y = np.multiply(size_of(image) if centred else np.multiply(size, scale), 0.5) - 0.5
-        return cls((float(x), float(y)), scale, 0.0, size)
+        width, height = size_of(image)
+        scale = max(width / size[0], height / size[1])
+        across, down = (width, height) if centred else (size[0] * scale, size[1] * scale)
+        return cls((across / 2 - 0.5, down / 2 - 0.5), scale, 0.0, size)
 
     @property
     def axis(self) -> complex:
         """The step in the frame that one crop pixel to the right comes to, as x + yj."""
         return cmath.rect(self.scale, math.radians(self.angle))
+
+    @property
+    def origin(self) -> complex:
+        """Where the crop's first pixel lies in the frame."""
+        return complex(*self.centre) - self.axis * complex(self.size[0] - 1, self.size[1] - 1) / 2
 
     def to_frame(self, points: Array) -> Array:
         matrix = self._crop_to_frame()
@@ -64,8 +71,8 @@ class Crop:
         return (points - self.centre) @ rotation(self.angle) / self.scale + middle
 
     def cut(self, image: Image) -> Image:
-        # Bilinear sampling aliases when it shrinks by 2 or more: sample finer, then average.
-        finer = 1 if self.scale < 2 else 2 if self.scale < 4 else 4
+        # Bilinear sampling skips most pixels when it shrinks by 3: sample finer, then average.
+        finer = 1 if self.scale < 3 else 2 if self.scale < 6 else 4
         width, height = self.size
         fine = Crop(self.centre, self.scale / finer, self.angle, (width * finer, height * finer))
         pixels = cv2.warpAffine(
@@ -78,9 +85,8 @@ class Crop:
         return pixels if finer == 1 else cv2.resize(pixels, self.size, interpolation=cv2.INTER_AREA)
 
     def _crop_to_frame(self) -> Array:
-        linear = rotation(self.angle) * self.scale
-        middle = (np.array(self.size) - 1) / 2
-        return np.column_stack([linear, self.centre - linear @ middle])
+        axis, origin = self.axis, self.origin
+        return np.array([[axis.real, -axis.imag, origin.real], [axis.imag, axis.real, origin.imag]])
 
 
 def inside(points: Array, size: tuple[float, float]) -> Array:

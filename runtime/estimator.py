@@ -19,6 +19,8 @@ from floatpose.runtime.pose_reader import PoseReader
 from floatpose.runtime.poses import Look, Pose, Poses, same_body
 
 MAX_COORDINATE = 1e6
+# A first look that scores less than this share of what a subject must has found none.
+HOPELESS_SHARE = 0.5
 
 
 class Estimator:
@@ -81,7 +83,8 @@ class Estimator:
     def subjects_in(self, image: Image, boxes: Array, known: Sequence[Pose] = ()) -> list[Pose]:
         """The poses of the `boxes` that really hold a subject, each body once and none `known`."""
         found: list[Pose] = []
-        for pose in sorted(self.reader.find(image, boxes), key=lambda pose: -pose.scores.mean()):
+        poses = self.reader.find(image, boxes, HOPELESS_SHARE * self.thresholds.subject)
+        for pose in sorted(poses, key=lambda pose: -pose.scores.mean()):
             repeats = (
                 same_body(pose, other, self.thresholds.keypoint) for other in [*known, *found]
             )

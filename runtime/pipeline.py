@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain, count, islice
 
 from floatpose.runtime.arrays import Size
 from floatpose.runtime.detector import MAX_BOXES
@@ -20,6 +20,9 @@ from floatpose.runtime.tracking.context import Context, Due
 from floatpose.runtime.tracking.smoothing import Smoother
 from floatpose.runtime.tracking.tracker import DEFAULT_MAX_SUBJECTS, Tracker
 
+# Steps of this size round a circle stay spread out, however many there are.
+GOLDEN_SHARE = 0.618
+
 
 class Pipeline:
     """One loaded model, and what is remembered of each source."""
@@ -27,16 +30,20 @@ class Pipeline:
     def __init__(
         self,
         estimator: Estimator,
-        smooth: bool = True,
+        smooth: bool | None = None,
         max_subjects: int = DEFAULT_MAX_SUBJECTS,
         context: bool = True,
     ) -> None:
         if not 1 <= max_subjects <= MAX_BOXES:
             raise InputError(f"the most subjects must be from 1 to {MAX_BOXES}")
         estimator.require_detector()
-        self._estimator, self._smooth = estimator, smooth
-        self._fuser = estimator.fuser if context else None
-        self._trackers: dict[str, Tracker] = defaultdict(lambda: Tracker(estimator, max_subjects))
+        self._estimator, self._fuser = estimator, estimator.fuser if context else None
+        # Fusion steadies keypoints without lag, which a filter on top would only add.
+        self._smooth = self._fuser is None if smooth is None else smooth
+        phases = (number * GOLDEN_SHARE % 1 for number in count())
+        self._trackers: dict[str, Tracker] = defaultdict(
+            lambda: Tracker(estimator, max_subjects, next(phases))
+        )
         self._contexts: dict[str, Context] = defaultdict(Context)
         self._smoothers: dict[str, Smoother] = defaultdict(Smoother)
 
@@ -98,7 +105,7 @@ def stream(
     *,
     backend: str = "auto",
     precision: str | None = None,
-    smooth: bool = True,
+    smooth: bool | None = None,
     context: bool = True,
     max_subjects: int = DEFAULT_MAX_SUBJECTS,
     max_frames: int | None = None,

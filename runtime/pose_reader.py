@@ -1,5 +1,6 @@
 """Read poses from frames with a pose network, turning each body upright first."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from floatpose.runtime.arrays import Array, Graph, Image, Size
 from floatpose.runtime.boxes import corners, outline
-from floatpose.runtime.crop import BODY_PADDING, Crop, inside, size_of
+from floatpose.runtime.crop import BODY_PADDING, Crop, size_of
 from floatpose.runtime.poses import Encoded, Look, Pose
 from floatpose.runtime.skeleton import Skeleton, wrapped
 
@@ -37,14 +38,19 @@ class PoseReader:
         for start in range(0, len(looks), MAX_BATCH):
             batch = looks[start : start + MAX_BATCH]
             outputs = self.graph(
-                {"images": np.stack([crop.cut(image) for image, crop, _ in batch])}
+                {"images": np.array([crop.cut(image) for image, crop, _ in batch])}
             )
             maps = outputs.get("maps", [None] * len(batch))
             poses += map(self.pose_in, batch, outputs["keypoints"], outputs["scores"], maps)
         return poses
 
-    def find(self, image: Image, boxes: Array) -> list[Pose]:
-        """One pose for each box, whichever way up its subject is."""
+    def find(self, image: Image, boxes: Array, hopeless: float = 0.0) -> list[Pose]:
+        """One pose for each box, whichever way up its subject is.
+
+        A pose that scores below `hopeless` is spared a second look.
+        """
+        if not len(boxes):
+            return []
         turns = QUARTER_TURNS if self.upright_only else QUARTER_TURNS[:1]
         views = self.read(
             [
@@ -58,7 +64,8 @@ class PoseReader:
         poses, leaning = [], []
         for index, best in enumerate(merits.argmax(axis=1)):
             poses.append(views[index * len(turns) + best])
-            if abs(wrapped(poses[index].angle - turns[best])) > NEAR_UPRIGHT_DEGREES:
+            lean = abs(wrapped(poses[index].angle - turns[best]))
+            if lean > NEAR_UPRIGHT_DEGREES and poses[index].score >= hopeless:
                 leaning.append(index)
         upright = [Look(image, self.upright_crop(poses[i]), boxes[i]) for i in leaning]
         for index, pose in zip(leaning, self.read(upright), strict=True):
@@ -74,12 +81,23 @@ class PoseReader:
         self, look: Look, crop_keypoints: Array, scores: Array, maps: Array | None = None
     ) -> Pose:
         """The network's output for `look`, in frame pixels."""
-        finite = np.isfinite(crop_keypoints).all(axis=1) & np.isfinite(scores)
-        keypoints = look.crop.to_frame(np.where(finite[:, None], crop_keypoints, 0))
-        grace = EDGE_GRACE_CROP_PIXELS * look.crop.scale
+        axis, origin = look.crop.axis, look.crop.origin
         width, height = size_of(look.image)
-        in_frame = inside(keypoints + grace, (width + 2 * grace, height + 2 * grace))
-        scores = np.clip(np.where(finite, scores, 0), 0, np.where(in_frame, 1, BEYOND_FRAME_SCORE))
+        low = -0.5 - EDGE_GRACE_CROP_PIXELS * look.crop.scale
+        right, bottom = width - 1 - low, height - 1 - low
+        points, kept = [], []
+        for (x, y), score in zip(crop_keypoints.tolist(), scores.tolist(), strict=True):
+            if not math.isfinite(x + y + score):
+                x = y = score = 0.0
+            point = origin + axis * complex(x, y)
+            most = (
+                1.0
+                if low <= point.real <= right and low <= point.imag <= bottom
+                else BEYOND_FRAME_SCORE
+            )
+            points.append(point)
+            kept.append(most if score > most else 0.0 if score < 0 else score)
+        keypoints, scores = np.array(points).view(float).reshape(-1, 2), np.array(kept)
         seen = scores >= self.keypoint_threshold
         angle = self.skeleton.likely_angle(keypoints, seen, look.crop.angle)
         return Pose(

@@ -46,7 +46,7 @@ class Pose:
 
     @property
     def score(self) -> float:
-        return float(subject_score(self.scores))
+        return subject_score(self.scores.tolist())
 
     @property
     def centre(self) -> Array:
@@ -54,7 +54,8 @@ class Pose:
 
     @property
     def length(self) -> float:
-        return max(float((self.box[2:] - self.box[:2]).max()), 1.0)
+        left, top, right, bottom = self.box.tolist()
+        return max(right - left, bottom - top, 1.0)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Poses:
         return cls(
             np.array([pose.keypoints for pose in poses], np.float32).reshape(-1, count, 2),
             np.array([pose.scores for pose in poses], np.float32).reshape(-1, count),
-            boxes_of(poses).astype(np.float32),
+            np.array([pose.box for pose in poses], np.float32).reshape(-1, 4),
             np.array([pose.angle for pose in poses], np.float32),
             names,
         )
@@ -85,21 +86,31 @@ class Poses:
     @property
     def subject_scores(self) -> Array:
         """(N,) how sure the model is of each subject as a whole."""
-        return subject_score(self.scores)
+        return np.array([subject_score(row) for row in self.scores.tolist()], self.scores.dtype)
 
     def __len__(self) -> int:
         return len(self.keypoints)
 
 
-def subject_score(scores: Array) -> Array:
+def subject_score(scores: list[float]) -> float:
     """The mean of the best third of the keypoint scores, so that part of a body is enough."""
-    third = -(-scores.shape[-1] // 3)
-    return np.sort(scores, axis=-1)[..., -third:].mean(axis=-1)
+    third = -(-len(scores) // 3)
+    return sum(sorted(scores)[-third:]) / third
 
 
 def boxes_of(poses: Iterable[Pose]) -> Array:
     """(N, 4), even of no poses."""
     return np.array([pose.box for pose in poses]).reshape(-1, 4)
+
+
+def touching(poses: Sequence[Pose]) -> list[list[Pose]]:
+    """For each pose, the others whose boxes meet its own: no other can be confused with it."""
+    if len(poses) < 2:
+        return [[] for _ in poses]
+    boxes = boxes_of(poses)
+    meets = intersections(boxes, boxes) > 0
+    np.fill_diagonal(meets, False)
+    return [list(compress(poses, row)) for row in meets.tolist()]
 
 
 def entangled_with(pose: Pose, others: Sequence[Pose]) -> list[Pose]:

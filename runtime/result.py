@@ -3,10 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from floatpose.runtime.arrays import Array, Image
-from floatpose.runtime.poses import Poses
+from floatpose.runtime.arrays import Image
+from floatpose.runtime.poses import Poses, subject_score
 
 RECORD_VERSION = 1
 
@@ -36,24 +34,20 @@ class Result:
     def record(self) -> dict[str, Any]:
         """The JSON object that logs and messages carry."""
         poses = self.poses
-        points = np.concatenate(
-            [_rounded(poses.keypoints, 2), _rounded(poses.scores, 3)[..., None]], 2
-        )
-        columns = (
-            _rounded(poses.subject_scores, 3),
-            _rounded(poses.boxes, 1),
-            _rounded(poses.angles, 1),
-        )
+        columns = poses.boxes, poses.angles, poses.keypoints, poses.scores
         subjects = [
             {
                 "id": id_,
-                "score": score,
-                "box": box,
-                "angle": angle,
-                "keypoints": dict(zip(poses.names, keypoints, strict=True)),
+                "score": _rounded(subject_score(scores), 1000),
+                "box": [_rounded(side, 10) for side in box],
+                "angle": _rounded(angle, 10),
+                "keypoints": {
+                    name: [_rounded(x, 100), _rounded(y, 100), _rounded(score, 1000)]
+                    for name, (x, y), score in zip(poses.names, keypoints, scores, strict=True)
+                },
             }
-            for id_, score, box, angle, keypoints in zip(
-                self.ids, *(column.tolist() for column in (*columns, points)), strict=True
+            for id_, box, angle, keypoints, scores in zip(
+                self.ids, *(column.tolist() for column in columns), strict=True
             )
         ]
         return {
@@ -70,6 +64,6 @@ class Result:
         }
 
 
-def _rounded(values: Array, decimals: int) -> Array:
-    # In FP32, 0.1 would print as 0.10000000149.
-    return values.astype(np.float64).round(decimals)
+def _rounded(value: float, steps: int) -> float:
+    """Several times quicker than rounding to decimals, which goes through text."""
+    return round(value * steps) / steps

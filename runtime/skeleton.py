@@ -1,6 +1,7 @@
 """Which keypoints a body has, and how they relate."""
 
 import math
+from itertools import compress
 
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
@@ -93,13 +94,18 @@ class Skeleton(Value):
         seen: Array,
         shortest: float,
     ) -> float | None:
-        start, end = ([i for i in self.indices(group) if seen[i]] for group in (top, bottom))
+        points, is_seen = keypoints.tolist(), seen.tolist()
+        start, end = (
+            [complex(*points[i]) for i in self.indices(group) if is_seen[i]]
+            for group in (top, bottom)
+        )
         if not start or not end:
             return None
-        x, y = keypoints[end].mean(axis=0) - keypoints[start].mean(axis=0)
-        if math.hypot(x, y) <= shortest * np.ptp(keypoints[seen], axis=0).max():
+        step = sum(end) / len(end) - sum(start) / len(start)
+        xs, ys = zip(*compress(points, is_seen), strict=True)
+        if abs(step) <= shortest * max(max(xs) - min(xs), max(ys) - min(ys)):
             return None
-        return math.degrees(math.atan2(-x, y))
+        return math.degrees(math.atan2(-step.real, step.imag))
 
 
 def wrapped(degrees: float) -> float:

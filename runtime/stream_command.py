@@ -70,3 +70,7 @@ def _open_outputs(
         if "-" not in targets or not sys.stdout.isatty():
             stack.enter_context(status_lines(outputs.monitor))
     return outputs
+
+
+if __name__ == "__main__":
+    main()

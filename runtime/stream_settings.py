@@ -43,7 +43,7 @@ class StreamSettings(Value):
     backend: str = "auto"
     precision: str | None = None
     threads: PositiveInt | None = None
-    smooth: bool = True
+    smooth: bool | None = None
     context: bool = True
     max_subjects: int = Field(DEFAULT_MAX_SUBJECTS, ge=1, le=MAX_BOXES)
     max_frames: PositiveInt | None = None
@@ -103,7 +103,11 @@ def _parser() -> Parser:
     add("--backend", choices=BACKENDS, help="default: auto")
     add("--precision", choices=PRECISIONS, help="default: fp16 on a GPU, and as stored on a CPU")
     add("--threads", type=at_least(1), metavar="N", help="default: one for each core, up to 8")
-    add("--smooth", action=argparse.BooleanOptionalAction, help="One-Euro filter (default: on)")
+    add(
+        "--smooth",
+        action=argparse.BooleanOptionalAction,
+        help="One-Euro filter (default: on, unless frames are fused)",
+    )
     add(
         "--context",
         action=argparse.BooleanOptionalAction,

@@ -22,12 +22,13 @@ class Normalise(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         for name, rgb in (("mean", (0.485, 0.456, 0.406)), ("deviation", (0.229, 0.224, 0.225))):
-            self.register_buffer(name, 255 * torch.tensor(rgb), persistent=False)
+            self.register_buffer(name, 255 * torch.tensor(rgb)[:, None, None], persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        # TensorRT accepts uint8 only straight into a cast.
-        rgb = images.float()[..., [2, 1, 0]]
-        return ((rgb - self.mean) / self.deviation).permute(0, 3, 1, 2)
+        # TensorRT accepts uint8 only straight into a cast. The channels then go first at once,
+        # since ONNX Runtime is ten times slower along a last axis of three.
+        rgb = images.float().permute(0, 3, 1, 2)[:, [2, 1, 0]]
+        return (rgb - self.mean) / self.deviation
 
 
 class Backbone(nn.Module):

@@ -21,8 +21,9 @@ def quiet_options(threads: int) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = FATAL_ONLY
     options.intra_op_num_threads = threads
-    # The detector and the pose network take turns: a spinning one would starve the other.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Threads spin between a network's layers, which is quick, but not once its run is over: that
+    # would starve the next network, and burn power until the next frame.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     onnxruntime.disable_telemetry_events()  # In case the host program loaded it before us.
     return options
 

@@ -12,10 +12,11 @@ from floatpose.runtime.outputs.numbering import claim_next
 from floatpose.runtime.result import Result
 
 log = logging.getLogger("floatpose")
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
 
 
 def encoded(record: dict[str, Any]) -> bytes:
-    return json.dumps(record, separators=(",", ":"), allow_nan=False).encode()
+    return _ENCODER.encode(record).encode()
 
 
 class LinesToPipe:

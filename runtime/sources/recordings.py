@@ -2,8 +2,11 @@
 
 import logging
 import re
+import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing
 from pathlib import Path
 
 import cv2
@@ -67,7 +70,7 @@ def open_recording(path: Path, name: str) -> Recording:
         files = sorted(filter(is_image, path.iterdir()), key=natural_order)
         if not files:
             raise InputError(f"{name} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})")
-        return Recording(name, _stills(files), STILLS_FPS, is_stills=True)
+        return Recording(name, _one_ahead(_stills(files)), STILLS_FPS, is_stills=True)
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return Recording(name, _stills([path]), STILLS_FPS, is_stills=True)
     try:
@@ -82,7 +85,7 @@ def open_recording(path: Path, name: str) -> Recording:
 
 def video_recording(video: cv2.VideoCapture, name: str) -> Recording:
     video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-    return Recording(name, _video_shots(video, name), fps_of(video))
+    return Recording(name, _one_ahead(_video_shots(video, name)), fps_of(video))
 
 
 def fps_of(video: cv2.VideoCapture) -> float:
@@ -92,6 +95,29 @@ def fps_of(video: cv2.VideoCapture) -> float:
 
 def codec_of(video: cv2.VideoCapture) -> str:
     return (int(video.get(cv2.CAP_PROP_FOURCC)) % 2**32).to_bytes(4, "little").decode("latin-1")
+
+
+def _one_ahead(shots: Shots) -> Shots:
+    """Decode the next frame on another thread, while the networks work on this one."""
+
+    def decode(coming: Future[Shot | None]) -> None:
+        try:
+            coming.set_result(next(shots, None))
+        except Exception as error:
+            coming.set_exception(error)
+
+    with closing(shots):
+        shot = next(shots, None)
+        while shot:
+            # A new thread each time, since a pool takes no work once the main thread has ended.
+            coming: Future[Shot | None] = Future()
+            decoder = threading.Thread(target=decode, args=(coming,))
+            decoder.start()
+            try:
+                yield shot
+            finally:
+                decoder.join()
+            shot = coming.result()
 
 
 def _video_shots(video: cv2.VideoCapture, name: str) -> Shots:

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from floatpose.runtime.arrays import Array
 from floatpose.runtime.poses import Pose
 
 REST_CUTOFF_HZ = 0.3
@@ -14,21 +13,24 @@ CUTOFF_PER_SPEED = 15.0
 
 
 class OneEuro:
-    def __init__(self, points: Array, seconds: float) -> None:
-        self._raw = self._smooth = points
-        self._velocity = np.zeros_like(points)
+    """Points are complex numbers, x + yj."""
+
+    def __init__(self, points: list[complex], seconds: float) -> None:
+        self._states = [(point, point, 0j) for point in points]
         self._seconds = seconds
 
-    def __call__(self, points: Array, seconds: float, body_length: float) -> Array:
-        """The smoothed position of (N, 2) `points`."""
+    def __call__(self, points: list[complex], seconds: float, body_length: float) -> list[complex]:
         step = max(seconds - self._seconds, 1e-4)
-        velocity = (points - self._raw) / (step * body_length)
-        self._velocity = self._velocity + _gain(SPEED_CUTOFF_HZ, step) * (velocity - self._velocity)
-        speed = np.linalg.norm(self._velocity, axis=1, keepdims=True)
-        gain = _gain(REST_CUTOFF_HZ + CUTOFF_PER_SPEED * speed, step)
-        self._smooth = self._smooth + gain * (points - self._smooth)
-        self._raw, self._seconds = points, seconds
-        return self._smooth
+        # A low-pass filter's gain is t / (1 + t), where t is its cutoff times this.
+        per_hertz, per_pixel = 2 * math.pi * step, 1 / (step * body_length)
+        speed_gain = SPEED_CUTOFF_HZ * per_hertz / (1 + SPEED_CUTOFF_HZ * per_hertz)
+        states = []
+        for point, (raw, smooth, velocity) in zip(points, self._states, strict=True):
+            velocity += speed_gain * ((point - raw) * per_pixel - velocity)
+            t = (REST_CUTOFF_HZ + CUTOFF_PER_SPEED * abs(velocity)) * per_hertz
+            states.append((point, smooth + t / (1 + t) * (point - smooth), velocity))
+        self._states, self._seconds = states, seconds
+        return [smooth for _, smooth, _ in states]
 
 
 class Smoother:
@@ -40,12 +42,10 @@ class Smoother:
     def __call__(self, poses: dict[int, Pose], seconds: float) -> list[Pose]:
         before, self._filters, smoothed = self._filters, {}, []
         for id_, pose in poses.items():
-            points = np.concatenate([pose.keypoints, pose.box.reshape(2, 2)])
+            points = [
+                complex(x, y) for x, y in pose.keypoints.tolist() + pose.box.reshape(2, 2).tolist()
+            ]
             self._filters[id_] = one_euro = before.get(id_) or OneEuro(points, seconds)
-            points = one_euro(points, seconds, pose.length)
-            smoothed.append(Pose(points[:-2], pose.scores, points[-2:].ravel(), pose.angle))
+            flat = np.array(one_euro(points, seconds, pose.length)).view(float)
+            smoothed.append(Pose(flat[:-4].reshape(-1, 2), pose.scores, flat[-4:], pose.angle))
         return smoothed
-
-
-def _gain(cutoff: Array | float, step: float) -> Array | float:
-    return 1 / (1 + 1 / (2 * math.pi * cutoff * step))

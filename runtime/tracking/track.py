@@ -1,7 +1,9 @@
 """What is remembered of one subject from frame to frame."""
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +14,10 @@ from floatpose.runtime.tracking.appearance import colour_gap
 # Slow enough that the few frames in which two bodies merge do not rewrite either's past.
 VELOCITY_SECONDS = 0.4
 COLOUR_SECONDS = 2.0
+# Colours change slowly, and take longer to read than the rest of a step.
+RECOLOUR_SECONDS = 0.5
+# A sure pose this share of its length from where it was expected has really changed its speed.
+DART_SHARE, DART_GAIN = 0.1, 0.7
 SAGGING_SHARE = 0.88
 # How much a pose counts towards motion and colours when it may be partly of something else.
 DOUBTFUL_WEIGHT = 0.15
@@ -22,7 +28,11 @@ COLOUR_WEIGHT = 2.0
 @dataclass(frozen=True)
 class Sighting:
     pose: Pose
-    colours: Array
+    read_colours: Callable[[], Array]
+
+    @cached_property
+    def colours(self) -> Array:
+        return self.read_colours()
 
 
 @dataclass(eq=False)
@@ -37,8 +47,9 @@ class Track:
     is_lost: bool = False
     detection: Array | None = None
     """The detector's box on the last frame, if it ran."""
-    velocity: Array = field(default_factory=lambda: np.zeros(2))
+    velocity: complex = 0j
     _sightings: int = 1
+    _colours_age: float = 0.0
 
     @property
     def is_weak(self) -> bool:
@@ -50,40 +61,54 @@ class Track:
 
     def expected(self, seconds: float) -> Pose:
         """The last pose, moved on to where it should be by now."""
-        shift = self.velocity * (seconds - self.seen_at)
-        moved = self.pose.keypoints + shift
-        return replace(self.pose, keypoints=moved, box=self.pose.box + np.tile(shift, 2))
+        shift, pose = self.velocity * (seconds - self.seen_at), self.pose
+        step = np.array((shift.real, shift.imag) * 2)
+        return Pose(pose.keypoints + step[:2], pose.scores, pose.box + step, pose.angle)
 
     def surprise(self, sighting: Sighting, seconds: float) -> float:
         """How unlike this subject `sighting` is, in body lengths."""
         expected, pose = self.expected(seconds), sighting.pose
-        distance = np.linalg.norm(pose.centre - expected.centre) / max(pose.length, expected.length)
-        growth = abs(math.log(pose.length / expected.length))
-        return (
-            float(distance)
-            + growth / 2
-            + COLOUR_WEIGHT * colour_gap(self.colours, sighting.colours)
+        # The farther it should have gone, the less sure is where.
+        leeway = abs(self.velocity) * (seconds - self.seen_at) / 2
+        distance = math.dist(pose.centre, expected.centre) / (
+            max(pose.length, expected.length) + leeway
         )
+        growth = abs(math.log(pose.length / expected.length))
+        return distance + growth / 2 + COLOUR_WEIGHT * colour_gap(self.colours, sighting.colours)
 
     def advance(self, sighting: Sighting, seconds: float, is_entangled: bool = False) -> None:
-        step = max(seconds - self.seen_at, 1e-4)
-        pose = sighting.pose
+        step, pose = max(seconds - self.seen_at, 1e-4), sighting.pose
 
-        def gain(memory_seconds: float, is_doubtful: bool) -> float:
+        def gain(elapsed: float, memory_seconds: float, is_doubtful: bool) -> float:
             # A young track takes the plain mean of what it has seen.
-            usual = max(1 - math.exp(-step / memory_seconds), 1 / self._sightings)
+            usual = max(1 - math.exp(-elapsed / memory_seconds), 1 / self._sightings)
             return usual * DOUBTFUL_WEIGHT if is_doubtful else usual
 
         is_doubtful = is_entangled or self.sags(pose)
-        # Keypoints that both poses are sure of: a box also moves when a limb comes into view.
-        trust = (pose.scores * self.pose.scores) ** 2 + 1e-9
-        velocity = np.average(pose.keypoints - self.pose.keypoints, axis=0, weights=trust) / step
-        self.velocity = _towards(self.velocity, velocity, gain(VELOCITY_SECONDS, is_doubtful))
+        change = _shift(self.pose, pose) / step - self.velocity
+        is_dart = not is_doubtful and abs(change) * step > DART_SHARE * pose.length
+        self.velocity += (
+            max(gain(step, VELOCITY_SECONDS, is_doubtful), DART_GAIN * is_dart) * change
+        )
         self._sightings += 1
-        self.colours = _towards(self.colours, sighting.colours, gain(COLOUR_SECONDS, is_doubtful))
-        self.usual_score += gain(COLOUR_SECONDS, is_entangled) * (pose.score - self.usual_score)
+        self._colours_age += step
+        if self._colours_age >= RECOLOUR_SECONDS and not is_doubtful:
+            share = gain(min(self._colours_age, RECOLOUR_SECONDS), COLOUR_SECONDS, False)
+            self.colours, self._colours_age = (
+                self.colours + share * (sighting.colours - self.colours),
+                0,
+            )
+        self.usual_score += gain(step, COLOUR_SECONDS, is_entangled) * (
+            pose.score - self.usual_score
+        )
         self.pose, self.seen_at, self.is_lost, self.detection = pose, seconds, False, None
 
 
-def _towards(old: Array, new: Array, gain: float) -> Array:
-    return old + gain * (new - old)
+def _shift(before: Pose, after: Pose) -> complex:
+    """Of the keypoints that both are sure of: a box also moves when a limb comes into view."""
+    total, shift = 0.0, 0j
+    moves = (after.keypoints - before.keypoints).tolist()
+    for (x, y), both in zip(moves, (after.scores * before.scores).tolist(), strict=True):
+        trust = both * both + 1e-9
+        total, shift = total + trust, shift + trust * complex(x, y)
+    return shift / total
