@@ -105,7 +105,8 @@ def _contenders(
     watches, moments = {name: watch for name, (watch, _) in ours.items()}, [[f] for f in frames]
     plain = None
     if arguments.plain_loop:
-        plain = wrapped_networks(*arguments.plain_loop, arguments.threads, scratch)
+        detector, pose = arguments.plain_loop
+        plain = wrapped_networks(detector, pose, arguments.threads, scratch)
         watches["third-party networks, our pipeline"] = Stopwatch(plain)
     speeds: dict[str, list[Speed]] = defaultdict(list)
     for number in range(arguments.rounds):

@@ -99,9 +99,9 @@ def _trials(file: LabelFile, val: Path, protocol: Protocol, out: Path) -> dict[R
             stepped = [*later, *options, "--frame-step", protocol.frame_step]
             trials[group, variant] = Trial(out / count / variant, stepped, out / count / "first")
     first = _first(file.path, val, protocol)
-    trials["losses", " + ".join(USUAL_LABEL_LOSSES)] = Trial(out / "all" / "first", first)
     for loss in LABEL_LOSSES:
-        trials["losses", loss] = Trial(out / "all" / loss, [*first, "--losses", loss])
+        name = "first" if (loss,) == USUAL_LABEL_LOSSES else loss
+        trials["first run's loss", loss] = Trial(out / "all" / name, [*first, "--losses", loss])
     return trials
 
 

@@ -31,7 +31,6 @@ from floatpose.runtime.pose_reader import PoseReader
 from floatpose.runtime.poses import Look
 from floatpose.runtime.reference import demo_images
 from floatpose.train.checkpoint import Progress
-from floatpose.train.detector_samples import needed_max_shrink
 from floatpose.train.device import as_graph
 from floatpose.train.formats.any_format import read_labels
 from floatpose.train.holding_out import read_run_labels
@@ -90,7 +89,7 @@ def export_pose(run: Path, request: Request) -> PoseParts:
 def export_detector(run: Path, request: Request) -> Part[DetectorSpec]:
     net, settings, progress = _load(run, "detector")
     held_out, seen = _labels(settings, request)
-    max_shrink = needed_max_shrink(seen or held_out, net.size)
+    max_shrink = settings.max_shrink
     reference = Detector(as_graph(net, net.output_names), net.size, max_shrink=max_shrink)
     frames = {"images": typical_frames(seen or held_out, net.size)}
     model = to_onnx(net, frames)

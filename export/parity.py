@@ -1,5 +1,6 @@
 """Refuse a graph that disagrees with the PyTorch network that it came from."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -17,6 +18,8 @@ from floatpose.train.scoring import PoseFigures, poses_in_labelled_boxes, score_
 MAX_PIXELS = 0.1
 MAX_SCORE_GAP = 0.01
 MAX_AR_LOSS = 1.0
+# With fewer, chance alone moves a recall by more than that, so the limit grows as its noise does.
+ENOUGH_SUBJECTS = 100
 # Boxes of cells that score less are never used, and are free to differ.
 USABLE_SCORE = 0.05
 
@@ -60,9 +63,11 @@ def box_recall(detector: Detector, file: LabelFile) -> float:
 
 def check_recall(what: str, file: LabelFile, expected: float, actual: float) -> None:
     figures = f"{actual:.1f} AR in INT8 and {expected:.1f} in PyTorch on {file.title}"
-    if not expected - actual <= MAX_AR_LOSS:
+    subjects = sum(len(image.subjects) for image in file.images)
+    limit = MAX_AR_LOSS * max(math.sqrt(ENOUGH_SUBJECTS / max(subjects, 1)), 1)
+    if not expected - actual <= limit:
         raise FloatposeError(
-            f"export refused: {what} score {figures}, a loss of more than {MAX_AR_LOSS:g}; "
+            f"export refused: {what} score {figures}, a loss of more than {limit:.2g}; "
             "use --precision fp32"
         )
     say(f"The {what} score {figures}")

@@ -76,7 +76,7 @@ def _touching(
     across: list[float], along: list[float], sides: tuple[float, float], ends: tuple[float, float]
 ) -> tuple[list[float], list[float]]:
     """Two points on each of two opposite sides, around the point that is nearest to it."""
-    places = []
+    places: list[float] = []
     for side, nearest in zip(sides, (min(across), max(across)), strict=True):
         place, reach = along[across.index(nearest)], abs(nearest - side) / 2
         places += max(place - reach, ends[0]), min(place + reach, ends[1])

@@ -72,7 +72,7 @@ class Crop:
 
     def cut(self, image: Image) -> Image:
         # Bilinear sampling skips most pixels when it shrinks by 3: sample finer, then average.
-        finer = 1 if self.scale < 3 else 2 if self.scale < 6 else 4
+        finer = 1 if self.scale < 3 else 2 if self.scale < 4 else 4
         width, height = self.size
         fine = Crop(self.centre, self.scale / finer, self.angle, (width * finer, height * finer))
         pixels = cv2.warpAffine(

@@ -40,7 +40,7 @@ class Detector:
             boxes, scores = self._proposals(image, crop)
             is_whole = _clear_of_seams(boxes, crop, size_of(image))
             found.append((boxes[is_whole], scores[is_whole]))
-        boxes, scores = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        boxes, scores = map(np.concatenate, zip(*found, strict=True))
         in_frame = areas(boxes) > 0
         return merge_proposals(boxes[in_frame], scores[in_frame])
 
@@ -80,6 +80,7 @@ def merge_proposals(boxes: Array, scores: Array) -> tuple[Array, Array]:
     while len(waiting) and len(merged) < MAX_BOXES:
         same = overlaps(boxes[waiting[:1]], boxes[waiting])[0] >= SAME_SUBJECT_IOU
         group, waiting = waiting[same], waiting[~same]
-        merged.append(np.average(boxes[group], axis=0, weights=scores[group] ** 2))
+        weights = scores[group] ** 2
+        merged.append(weights @ boxes[group] / weights.sum())
         best_scores.append(scores[group[0]])
     return np.array(merged).reshape(-1, 4), np.array(best_scores)

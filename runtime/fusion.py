@@ -13,6 +13,11 @@ REACH = 2
 OFFSETS = (0, -1, 1, -2, 2)
 """The frames of a ring, in the order that the fusion graph takes them."""
 _OPPOSITES = [OFFSETS.index(-offset) for offset in OFFSETS]
+# These three are shares of a crop's length. A smaller drift is mostly the neighbours' own error.
+LEAST_DRIFT = 0.04
+# Neighbours whose shapes lie farther from their mean, as in an escape turn, say nothing of the
+# frame between them, and are shifted out of its sight.
+MOST_CHANGE, OFF_THE_MAP = 0.07, 100
 
 Ring = Sequence[Pose]
 """One subject's poses at the first one, three or five of `OFFSETS`.
@@ -21,19 +26,22 @@ Neighbours come in pairs, since one alone would pull the pose towards the past o
 """
 
 
-def context_warps(middles: Array, axes: Array, keypoints: Array) -> Array:
+def context_warps(middles: Array, axes: Array, keypoints: Array, length: int) -> Array:
     """(N, 5, 4) how to lay each crop of N rings over its ring's first.
 
     Points are complex numbers in frame pixels: the crops' (N, 5) `middles`, the `axes` that one
     crop pixel to the right comes to, and (N, 5, K) `keypoints`. A point p, measured from the middle
     of the first crop, lies at turn * p + shift in another. The body's drift is taken out, by
-    moving each pair of neighbours to halfway between them.
+    moving each pair of neighbours to halfway between them. `length` is a crop's longer side.
     """
-    places = keypoints.mean(axis=2)
-    drifts = (places - places[:, _OPPOSITES]) / 2
+    halfway = (keypoints - keypoints[:, _OPPOSITES]) / (2 * axes[:, :1, None])
+    drifts = halfway.sum(axis=2) / halfway.shape[2]
+    changes = np.abs(halfway - drifts[..., None]).sum(axis=2) / halfway.shape[2]
+    drifts *= np.abs(drifts) > LEAST_DRIFT * length
     warps = np.empty((*axes.shape, 2), np.complex64)
-    warps[..., 0] = axes[:, :1] / axes
-    warps[..., 1] = (middles[:, :1] + drifts - middles) / axes
+    warps[..., 0] = turns = axes[:, :1] / axes
+    warps[..., 1] = (middles[:, :1] - middles) / axes + turns * drifts
+    warps[..., 1][changes > MOST_CHANGE * length] = OFF_THE_MAP * length
     return warps.view(np.float32)
 
 
@@ -72,5 +80,5 @@ def fusion_inputs(rings: Sequence[Ring]) -> dict[str, Array]:
             at, crop = (row, column), pose.encoded.look.crop
             maps[at], scores[at], keypoints[at] = pose.encoded.maps, pose.scores, pose.keypoints
             middles[at], axes[at] = complex(*crop.centre), crop.axis
-    warps = context_warps(middles, axes, keypoints.view(complex)[..., 0])
+    warps = context_warps(middles, axes, keypoints.view(complex)[..., 0], max(crop.size))
     return {"maps": maps, "frame_scores": scores, "warps": warps}

@@ -40,12 +40,18 @@ def shipped_models() -> list[str]:
     return sorted(entry.parent.name for entry in SHIPPED_MODELS.glob(f"*/{MANIFEST_NAME}"))
 
 
+def is_shipped(model: str | os.PathLike[str]) -> bool:
+    """A user's own folder keeps its name, unless that is the default's: ./person means a folder."""
+    if model not in shipped_models():
+        return False
+    return model == "person" or not (Path(model) / MANIFEST_NAME).is_file()
+
+
 def open_model(model: str | os.PathLike[str]) -> ModelFolder:
-    """A bare name means a shipped model if there is one; ./person means a folder."""
-    shipped = shipped_models()
-    path = SHIPPED_MODELS / model if model in shipped else Path(model).expanduser()
+    path = SHIPPED_MODELS / model if is_shipped(model) else Path(model).expanduser()
     if not path.is_dir():
-        raise InputError(f"the model {model} is neither a folder nor one of: {', '.join(shipped)}")
+        shipped = ", ".join(shipped_models())
+        raise InputError(f"the model {model} is neither a folder nor one of: {shipped}")
     if not (path / MANIFEST_NAME).is_file():
         raise InputError(f"{path} has no {MANIFEST_NAME}: export-model makes model folders")
     return ModelFolder(path, read_versioned(path / MANIFEST_NAME, Manifest, MODEL_VERSION))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,8 @@ QUARTER_TURNS = (0.0, 90.0, 180.0, -90.0)
 NEAR_UPRIGHT_DEGREES = 25.0
 # A turned view has to beat the upright one by this factor: most bodies are upright.
 UPRIGHT_PRIOR = 1.2
+# A narrow crop is laid along a wide box if that shows the body this much larger.
+LENGTHWISE_GAIN = 1.4
 # A keypoint beyond the frame was not seen, however sure the network is of its guess.
 BEYOND_FRAME_SCORE = 0.1
 EDGE_GRACE_CROP_PIXELS = 2
@@ -51,26 +53,35 @@ class PoseReader:
         """
         if not len(boxes):
             return []
-        turns = QUARTER_TURNS if self.upright_only else QUARTER_TURNS[:1]
-        views = self.read(
-            [
-                Look(image, Crop.around(corners(box), self.size, turn, self.padding), box)
-                for box in boxes
-                for turn in turns
-            ]
-        )
-        merits = np.array([view.scores.mean() for view in views]).reshape(-1, len(turns))
+        looks = [Look(image, crop, box) for box in boxes for crop in self._first_crops(box)]
+        views, each = self.read(looks), len(looks) // len(boxes)
+        merits = np.array([view.scores.mean() for view in views]).reshape(-1, each)
         merits[:, 0] *= UPRIGHT_PRIOR
-        poses, leaning = [], []
-        for index, best in enumerate(merits.argmax(axis=1)):
-            poses.append(views[index * len(turns) + best])
-            lean = abs(wrapped(poses[index].angle - turns[best]))
-            if lean > NEAR_UPRIGHT_DEGREES and poses[index].score >= hopeless:
-                leaning.append(index)
-        upright = [Look(image, self.upright_crop(poses[i]), boxes[i]) for i in leaning]
-        for index, pose in zip(leaning, self.read(upright), strict=True):
+        poses, again = [], {}
+        for index, best in enumerate(merits.argmax(axis=1) + each * np.arange(len(boxes))):
+            poses.append(views[best])
+            pose = self._with_guessed_turn(views[best])
+            lean = abs(wrapped(pose.angle - looks[best].crop.angle))
+            if lean > NEAR_UPRIGHT_DEGREES and pose.score >= hopeless:
+                again[index] = Look(image, self.upright_crop(pose), pose.box)
+        for index, pose in zip(again, self.read(list(again.values())), strict=True):
             poses[index] = pose
         return poses
+
+    def _first_crops(self, box: Array) -> list[Crop]:
+        turns = QUARTER_TURNS if self.upright_only else QUARTER_TURNS[:2]
+        crops = [Crop.around(corners(box), self.size, turn, self.padding) for turn in turns]
+        if self.upright_only:
+            return crops
+        fits_better = self.skeleton.axis and crops[0].scale > LENGTHWISE_GAIN * crops[1].scale
+        return [crops[1] if fits_better else crops[0]]
+
+    def _with_guessed_turn(self, pose: Pose) -> Pose:
+        """A new subject has no earlier turn to keep, so a doubtful axis is better than none."""
+        if self.skeleton.has_other_cues:
+            return pose
+        angle = self.skeleton.body_angle(pose.keypoints, np.ones(len(pose.scores), bool))
+        return pose if angle is None else replace(pose, angle=angle)
 
     def upright_crop(self, pose: Pose) -> Crop:
         seen = pose.keypoints[pose.scores >= self.keypoint_threshold]

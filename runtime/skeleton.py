@@ -71,6 +71,11 @@ class Skeleton(Value):
             return None
         return self._lean(self.axis.head, self.axis.tail, keypoints, seen, FORESHORTENED)
 
+    @property
+    def has_other_cues(self) -> bool:
+        """Whether a face or shoulders give the turn where the axis is unseen."""
+        return bool(self.axis and (self.axis.tip or self.axis.head in (self.mirror_pairs or ())))
+
     def likely_angle(self, keypoints: Array, seen: Array, before: float) -> float:
         """The body's angle from whatever is seen of it, or failing that the angle `before`."""
         angle = self.body_angle(keypoints, seen)

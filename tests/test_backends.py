@@ -11,6 +11,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import fishes
 import numpy as np
 import onnx
 import onnxruntime
@@ -19,7 +20,14 @@ import shapes
 from support import eventually, records, run, running, succeed
 
 from floatpose.export import engine_command
-from floatpose.runtime import Estimator, FloatposeError, InputError, check_command, device_report
+from floatpose.runtime import (
+    Estimator,
+    FloatposeError,
+    InputError,
+    check_command,
+    device_report,
+    stream,
+)
 from floatpose.runtime.backends import cuda
 from floatpose.runtime.files import cache_folder
 
@@ -63,6 +71,16 @@ def test_an_engine_gives_the_cpus_keypoints_at_any_batch(trt, model, estimator, 
     del on_gpu
     gc.collect()
     assert not trt.driver.memory
+
+
+def test_a_temporal_model_streams_through_three_engines(trt, tmp_path):
+    video = fishes.write_video(tmp_path / "tank.avi", [[fishes.swimming(n)] for n in range(7)])
+    on_gpu, on_cpu = (
+        [result.poses.keypoints for result in stream(video, "fish", backend=backend)]
+        for backend in ("tensorrt", "cpu")
+    )
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=0.3)
+    assert engines() == ["detector-fp16.engine", "fusion-fp16.engine", "pose-fp16.engine"]
 
 
 def test_engines_are_built_once_for_each_version_gpu_and_precision(trt, model, capsys):

@@ -1,22 +1,25 @@
 import json
+import sys
 import time
-from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
+import cv2
+import fishes
 import numpy as np
 import pytest
 import shapes
-from support import succeed
+from support import run, succeed
 
-from floatpose.benchmarks import methods, methods_command
+from floatpose.benchmarks import methods, methods_command, stc, stc_command, trials
 from floatpose.benchmarks.by_orientation import score_by_orientation
-from floatpose.benchmarks.fps import measure_speed
+from floatpose.benchmarks.fps import Stopwatch, pipeline_speed, plain_loop_speed
 from floatpose.benchmarks.label_split import write_split
 from floatpose.benchmarks.scenes import read_counter, with_counter
-from floatpose.runtime import Estimator
+from floatpose.benchmarks.streamed_accuracy import Tally, labelled_clips
+from floatpose.runtime import Estimator, Poses
 from floatpose.runtime.poses import Pose
 from floatpose.runtime.skeleton import Skeleton
-from floatpose.runtime.sources.feed import Feed
 from floatpose.train import pose_command
 from floatpose.train.formats.coco import read_coco
 from floatpose.train.run_folder import read_settings
@@ -25,22 +28,104 @@ from floatpose.train.scoring import score_poses
 
 def test_fps_prints_a_table_and_writes_the_same_as_json(model, clip, tmp_path):
     options = ["--model", model, "--source", clip, "--start", 10, "--json", tmp_path / "fps.json"]
-    table = succeed("benchmark-fps", *options).stdout
+    options += ["--precision", "int8", "fp32", "fp16", "--sweep", "--plot", tmp_path / "fps.png"]
+    done = succeed("benchmark-fps", *options, "--max-frames", 6, "--rounds", 1)
     report = json.loads((tmp_path / "fps.json").read_text())
-    assert (report["frames"], report["subjects_per_frame"]) == (20, 1)
-    for figure in ("fps", "latency_p50_ms", "latency_p99_ms", "peak_memory_mb"):
-        assert f"{report[figure]:.1f}" in table
+    assert (report["frames"], report["subjects_per_frame"]) == (6, 1)
+    for figure in ("fps", "latency_p99_ms", "cpu_ms", "first_keypoints_s", "peak_memory_mb"):
+        assert f"{report[figure]:.2f}" in done.stdout
     counted = sum(report["stage_ms"].values()) - report["stage_ms"]["source"]
     assert counted == pytest.approx(1000 / report["fps"])
+    assert [row["name"].split()[-1] for row in report["contenders"]] == ["int8", "fp32"]
+    assert "cannot run in fp16" in done.stderr
+    found = {(row["kind"], row["amount"]): row["subjects_per_frame"] for row in report["sweep"]}
+    assert (found["cameras", 4], found["rows of pixels", 2160]) == (4, 1)
+    assert found["subjects", 16] > found["subjects", 4] > found["subjects", 1]
+    assert cv2.imread(str(tmp_path / "fps.png")).std() > 10
 
 
-def test_reported_latency_includes_an_injected_delay(model, clip):
+def test_reported_latency_includes_an_injected_delay(model):
     estimator = Estimator(model)
     real = estimator.reader.graph
     estimator.reader = replace(estimator.reader, graph=lambda x: time.sleep(0.05) or real(x))
-    with closing(Feed([clip])) as feed:
-        speed = measure_speed(estimator, feed, 10, 5)
+    moments = [[shapes.picture([shapes.Creature(160, 120)])]] * 5
+    speed = pipeline_speed(Stopwatch(estimator), moments)
     assert min(speed.latency_p50_ms, speed.latency_p99_ms, speed.stage_ms["pose"]) >= 50
+
+
+def test_the_plain_loop_detects_on_every_frame_and_reads_one_crop_at_a_time(model):
+    estimator, calls = Estimator(model), []
+    for part in ("detector", "reader"):
+        real = getattr(estimator, part)
+
+        def graph(inputs, real=real, part=part):
+            calls.append((part, len(inputs["images"])))
+            return real.graph(inputs)
+
+        setattr(estimator, part, replace(real, graph=graph))
+    pair = shapes.picture([shapes.Creature(80, 120), shapes.Creature(240, 120)])
+    assert plain_loop_speed(estimator, [[pair]] * 3).subjects_per_frame == 2
+    assert calls == [("detector", 1), ("reader", 1), ("reader", 1)] * 3
+
+
+def test_a_python_without_mediapipe_is_named(model, clip):
+    options = ["--model", model, "--source", clip, "--max-frames", 2, "--mediapipe", sys.executable]
+    done = run("benchmark-fps", *options)
+    assert (done.returncode, "needs mediapipe==0.10.21" in done.stderr) == (2, True)
+
+
+def test_a_streams_figures_against_known_errors(tmp_path):
+    file = read_coco(fishes.write_labelled_video(tmp_path, "tank", range(2, 22), count=24))
+    tally = Tally()
+    for clip in labelled_clips(file, step=2):
+        results = []
+        for number, subject in enumerate(clip.subjects):
+            poses = []
+            if subject and number != 10:
+                keypoints = subject.keypoints + np.array([2.0 * (-1) ** number, 0])
+                keypoints[0, 1] += 1000
+                poses = [Pose(keypoints, np.ones(7), subject.box, 0.0)]
+            results.append(SimpleNamespace(poses=Poses.of(poses, fishes.NAMES)))
+        tally.add(clip, results)
+    figures = tally.figures()
+    assert (figures["found %"], figures["jitter px"]) == pytest.approx((90, 4), abs=0.01)
+    assert figures["error px"] == pytest.approx((6 * 2 + 1000) / 7, abs=0.01)
+    assert figures["outliers %"] == pytest.approx(100 / 7)
+
+
+def test_the_stc_benchmark_scores_every_variant(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(trials, "_train", in_this_process)
+    monkeypatch.setattr("floatpose.train.stc.task.CLIPS_FOR_LIMITS", 2)
+    monkeypatch.setattr(stc, "LABEL_LOSSES", ["heatmaps"])
+    labels = fishes.write_labelled_video(tmp_path, "tank", range(4, 20), count=24)
+    val = fishes.write_labelled_video(tmp_path, "other", [3, 4], count=8, y=100)
+    options = [
+        "--labels",
+        labels,
+        "--val",
+        val,
+        "--out",
+        tmp_path / "runs",
+        "--few",
+        8,
+        "--jobs",
+        1,
+    ]
+    options += ["--first-steps", 1, "--later-steps", 1, "--frame-step", 1]
+    options += ["--json", tmp_path / "r.json", "--", "--init", "fish", "--batch-size", 4]
+    stc_command.main([*map(str, options), "--learning-rate", "1e-6"])
+    report = json.loads((tmp_path / "r.json").read_text())
+    variants = ["base", "base + One-Euro", "semi-supervised", "temporal", "both"]
+    assert [row["variant"] for row in report["results"][:10]] == variants * 2
+    assert all(row["clean"]["error px"] < 8 for row in report["results"])
+    assert report["end_to_end"]["clean: found %"] == 100
+    assert "synthetic" in capsys.readouterr().out
+
+
+def in_this_process(trial, threads):
+    """Many imports of PyTorch are slow."""
+    init = ["--init", trial.init] if trial.init else []
+    pose_command.main([*map(str, ["--out", trial.run, *trial.options, *init])])
 
 
 @pytest.mark.parametrize(("boxes", "least"), [("given", 85), ("detector", 65)])
@@ -105,13 +190,8 @@ def test_figures_by_orientation_cover_their_own_subjects(trained):
 def test_the_methods_benchmark_trains_each_row_from_the_supervised_one(
     trained, tmp_path, monkeypatch, capsys
 ):
-    def in_this_process(trial, threads):
-        if trial.row == methods.FIRST:
-            return train_in_a_process(trial, threads)
-        return pose_command.main([*map(str, ["--out", trial.run, *trial.options])])
-
-    train_in_a_process = methods._train
-    monkeypatch.setattr(methods, "_train", in_this_process)  # Nine imports of PyTorch are slow.
+    train = trials._train
+    monkeypatch.setattr(trials, "_train", lambda t, n: (in_this_process if t.init else train)(t, n))
     val = shapes.write_labels(tmp_path, "val", 10, seed=2000)
     files = ["--labels", trained / "train.json", "--val", val, "--out", tmp_path / "runs"]
     sizes = [

@@ -102,6 +102,18 @@ def rewrite(folder, change):
     (folder / "model.json").write_text(json.dumps(manifest))
 
 
+def test_a_version_1_folder_gives_the_same_keypoints(model, estimator, tmp_path):
+    def as_first_version(manifest):
+        del manifest["fusion"], manifest["detector"]["max_shrink"]
+        manifest["version"] = 1
+
+    rewrite(shutil.copytree(model, tmp_path / "old"), as_first_version)
+    image = shapes.picture([shapes.Creature(150, 100, 70)])
+    old, new = (e.estimate(image).keypoints for e in (Estimator(tmp_path / "old"), estimator))
+    np.testing.assert_allclose(old, new, atol=1e-3)
+    assert len(old) == 1
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -109,7 +121,7 @@ def rewrite(folder, change):
         (lambda f: (f / "detector.onnx").unlink(), "cannot read .*detector.onnx"),
         (lambda f: (f / "model.json").unlink(), "has no model.json"),
         (lambda f: (f / "model.json").write_text("{"), "not valid JSON"),
-        (lambda f: rewrite(f, lambda m: m.update(version=2)), "format version 2.*upgrade"),
+        (lambda f: rewrite(f, lambda m: m.update(version=3)), "format version 3.*upgrade"),
         (lambda f: rewrite(f, lambda m: m["pose"].update(file="../x.onnx")), "pose.file"),
         (lambda f: rewrite(f, lambda m: m["pose"].update(size=[32, 32])), "does not fit"),
         (lambda f: rewrite(f, lambda m: m.update(skeleton={"names": ["a"]})), "4 keypoints for 1"),

@@ -2,11 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import fishes
 import numpy as np
 import pytest
 from support import records, succeed
 
-from floatpose.runtime import Estimator, device_report
+from floatpose.runtime import Estimator, device_report, stream
 from floatpose.runtime.images import read_image
 from floatpose.runtime.sources.demo import PHOTOGRAPH
 
@@ -21,7 +22,7 @@ from floatpose.runtime.sources.demo import PHOTOGRAPH
         ("cuda", "fp16", 2),
     ],
 )
-def test_a_gpu_gives_the_cpus_keypoints_from_any_thread(backend, precision, pixels):
+def test_a_gpu_gives_the_cpus_keypoints_from_any_thread(backend, precision, pixels, tmp_path):
     (fact,) = (found.fact for found in device_report.backends() if found.topic == backend)
     if fact.startswith("not available"):
         pytest.skip(f"{backend} is {fact.partition('.')[0]}")
@@ -38,3 +39,11 @@ def test_a_gpu_gives_the_cpus_keypoints_from_any_thread(backend, precision, pixe
     done = succeed("runtime-stream", "--demo", *options)
     assert done.stderr == f"Running on {backend} in {precision}\n", "from the cache, and cleanly"
     assert all(len(line["subjects"]) == 1 for line in records(done.stdout))
+
+    if precision != "int8":
+        tank = fishes.write_video(tmp_path / "tank.avi", [[fishes.swimming(n)] for n in range(7)])
+        fused, on_cpu = (
+            [result.poses.keypoints for result in stream(tank, "fish", **chosen)]
+            for chosen in ({"backend": backend, "precision": precision}, {"backend": "cpu"})
+        )
+        np.testing.assert_allclose(fused, on_cpu, atol=pixels)

@@ -87,7 +87,10 @@ def test_a_folder_with_a_shipped_name_needs_its_dot(model, tmp_path, monkeypatch
         open_origin(origin_path("persn"), "pose")
 
 
-def test_a_version_1_run_opens_and_resumes(labels, tmp_path):
+@pytest.mark.parametrize(
+    "later_fields", [{}, {"version": 2, "val_share": 0.0, "preset": "default", "semi": None}]
+)
+def test_a_run_of_an_earlier_version_opens_and_resumes(labels, tmp_path, later_fields):
     options = ["--labels", labels, "--backbone", "tiny", "--size", 64, "--out", tmp_path]
     pose_command.main([*map(str, options), "--steps", "2", "--val-share", "0"])
     first_version = {
@@ -106,7 +109,7 @@ def test_a_version_1_run_opens_and_resumes(labels, tmp_path):
         "seed": 0,
         "budget": {"steps": 2, "minutes": None},
     }
-    (tmp_path / "settings.json").write_text(json.dumps(first_version))
+    (tmp_path / "settings.json").write_text(json.dumps(first_version | later_fields))
     stored = set(load_file(tmp_path / "checkpoint.safetensors"))
     assert {name.split("/")[0] for name in stored} == {"net", "optimiser"}
     assert {"net/where.bias", "optimiser/where.bias/exp_avg"} < stored, "as version 1 named them"

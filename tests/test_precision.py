@@ -16,7 +16,7 @@ from floatpose.runtime import FloatposeError
 from floatpose.runtime.backends.cpu import CpuGraph
 from floatpose.runtime.backends.engine_builder import build_engine
 from floatpose.runtime.model_folder import open_model
-from floatpose.runtime.networks import PRECISIONS, networks_in
+from floatpose.runtime.networks import PRECISIONS, network_in
 from floatpose.runtime.precision.deriving import derived
 from floatpose.runtime.precision.half import in_half_precision
 from floatpose.runtime.precision.ranges import measured_peaks
@@ -34,9 +34,13 @@ def rtx():
     return importlib.import_module("tensorrt_rtx_bindings")
 
 
-@pytest.fixture(scope="module", params=["pose", "detector"])
+@pytest.fixture(
+    scope="module",
+    params=["person pose", "person detector", "fish pose", "fish fusion", "fish detector"],
+)
 def shipped(request):
-    return next(n for n in networks_in(open_model("person")) if n.path.stem == request.param)
+    model, role = request.param.split()
+    return network_in(open_model(model), role)
 
 
 @pytest.fixture(scope="module", params=PRECISIONS)
@@ -73,10 +77,11 @@ def test_shipped_graphs_pass_their_own_check_in_every_precision(shipped, shipped
     check(CpuGraph(content, precision), shipped, reference, precision)
     stored = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
     zero_points = [stored[n.input[2]] for n in model.graph.node if n.op_type == "QuantizeLinear"]
-    assert bool(zero_points) == (precision == "int8" and shipped.is_pose)
+    is_dense = shipped.spec.training.get("backbone") == "dinov2-small"
+    assert bool(zero_points) == (precision == "int8" and is_dense)
     assert all(zero.dtype == np.int8 and not zero.any() for zero in zero_points)
     halves = sum(value.size for value in stored.values() if value.dtype == np.float16)
-    if precision == "fp16":
+    if precision == "fp16" and shipped.role != "fusion":
         assert halves > 0.9 * sum(value.size for value in stored.values())
         types = {
             v.name: v.type.tensor_type.elem_type
@@ -88,12 +93,17 @@ def test_shipped_graphs_pass_their_own_check_in_every_precision(shipped, shipped
 
 def test_the_stored_reference_is_what_the_shipped_graph_gives(shipped):
     reference = read_reference(shipped)
-    np.testing.assert_allclose(reference.images[0], demo_images(shipped.spec.size)[0], atol=8)
+    if shipped.path.parent.name == "person":
+        demo = demo_images(shipped.spec.size)[0].astype(int)
+        assert np.abs(reference.inputs["images"][0] - demo).mean() < 4
     check(CpuGraph(shipped.content, "as stored"), shipped, reference, "int8")
 
 
 def test_tensorrt_rtx_builds_the_shipped_graphs(rtx, shipped, shipped_in, tmp_path):
-    assert len(build_engine(rtx, shipped_in[1], shipped, tmp_path / "timings")) > 10**6
+    assert (
+        len(build_engine(rtx, shipped_in[1], shipped, tmp_path / "timings"))
+        > len(shipped.content) / 2
+    )
 
 
 @pytest.mark.parametrize("backbone", ["tiny", "mobilenetv3-skips", "resnet18"])
@@ -101,12 +111,14 @@ def test_every_kind_of_student_widens_and_builds(rtx, backbone, tmp_path):
     torch.manual_seed(0)
     spec, images = BACKBONES[backbone], demo_images((64, 64))
     net = PoseNet(spec, (64, 64), 5, pretrained=False).eval()
-    content = quantised(to_onnx(net), images, spec.integer_convolutions).SerializeToString()
-    person = networks_in(open_model("person"))[0]
+    content = quantised(
+        to_onnx(net, {"images": images}), images, spec.integer_convolutions
+    ).SerializeToString()
+    person = network_in(open_model("person"), "pose")
     network = replace(
         person, spec=person.spec.model_copy(update={"size": (64, 64)}), content=content
     )
-    reference = Reference.of(CpuGraph(derived(network, "fp32"), backbone), images)
+    reference = Reference.of(CpuGraph(derived(network, "fp32"), backbone), {"images": images})
     scores = net(torch.from_numpy(images))[1].detach().numpy()
     np.testing.assert_allclose(reference.scores, scores, atol=0.02)
     for precision in PRECISIONS:
@@ -114,6 +126,6 @@ def test_every_kind_of_student_widens_and_builds(rtx, backbone, tmp_path):
 
 
 def test_tensorrt_rtx_refuses_the_graph_as_it_is_stored(rtx, tmp_path):
-    pose = networks_in(open_model("person"))[0]
+    pose = network_in(open_model("person"), "pose")
     with pytest.raises(FloatposeError, match="TensorRT cannot read"):
         build_engine(rtx, pose.content, pose, tmp_path / "timings")

@@ -134,3 +134,15 @@ assert not {{"torch", "onnx"}} & set(sys.modules)
 """
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
     subprocess.run([sys.executable, "-c", program], check=True, env=environment, cwd=Path.home())
+
+
+def test_a_video_streams_on_a_thread_that_outlives_the_main_one(model, clip):
+    program = (
+        "import sys, threading; from floatpose.runtime import stream\n"
+        "count = lambda: print(sum(1 for _ in stream(sys.argv[1], sys.argv[2])))\n"
+        "threading.Thread(target=count).start()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, clip, model], capture_output=True, text=True
+    )
+    assert done.stdout == "30\n", done.stderr

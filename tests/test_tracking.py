@@ -162,10 +162,21 @@ def test_smoothing_halves_jitter_and_lags_a_fast_move_by_under_a_frame(length):
     truth[200:] += 100 * unit  # A step, and then a run of two body lengths a second.
     truth[230:, :, 0] += 2 * length * (times[230:, None] - times[230])
     noisy = truth + random.normal(0, 2 * unit, truth.shape)
-    smoother = OneEuro(noisy[0], 0.0)
-    smooth = np.array(
-        [smoother(points, at, length) for points, at in zip(noisy, times, strict=True)]
-    )
+    points = (noisy @ [1, 1j]).tolist()
+    smoother = OneEuro(points[0], 0.0)
+    smooth = np.array([smoother(row, at, length) for row, at in zip(points, times, strict=True)])
+    smooth = smooth.view(float).reshape(truth.shape)
     assert smooth[30:200].std() < noisy[30:200].std() / 2
     assert np.abs(smooth[201] - truth[201]).mean() < 3 * unit
     assert (truth - smooth)[235:, :, 0].mean() < 2 * length / FPS
+
+
+def test_cameras_take_turns_with_the_detector(model):
+    estimator, detections = spied_on(model, "detector")
+    pipeline, at_once = Pipeline(estimator), []
+    for number in range(30):
+        detections.clear()
+        pipeline.process([frame(number, [Creature(160, 120)], source) for source in "abcd"])
+        at_once.append(len(detections))
+    assert (at_once[0], max(at_once[1:])) == (4, 1)
+    assert sum(at_once[1:]) >= 12

@@ -38,7 +38,7 @@ def assembled_task(
     )
     epoch = sum(len(image.posed_subjects()) for file in labels for image in file.images)
     if isinstance(net, DetectorNet):
-        return detector_task(net, labels, val), epoch
+        return detector_task(net, labels, val, settings.max_shrink), epoch
     assert settings.skeleton
     task = pose_task(net, settings.skeleton, labels, val, MAP_ERRORS[settings.preset])
     if settings.semi:

@@ -3,8 +3,7 @@
 import argparse
 import math
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from floatpose.runtime.arrays import Size
 from floatpose.runtime.detector import DETECTOR_SIZE
@@ -13,21 +12,8 @@ from floatpose.runtime.files import validated
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.arguments import DEFAULT_BATCH_SIZE, DEFAULT_MINUTES, DEFAULT_VAL_SHARE
 from floatpose.train.backbone_specs import BACKBONES
-from floatpose.train.footage.finders import usual_detector
-from floatpose.train.methods import (
-    LABEL_LOSSES,
-    PAPER_WEIGHTS,
-    PARTS,
-    RECIPES,
-    STC_PARTS,
-    USUAL_LABEL_LOSSES,
-    ClipWeights,
-    LossWeights,
-    MethodName,
-    SemiSupervision,
-    Stc,
-)
-from floatpose.train.origins import Origin, origin_path
+from floatpose.train.method_choices import chosen_method, chosen_semi_supervision, chosen_stc
+from floatpose.train.origins import Origin
 from floatpose.train.processes import process_count
 from floatpose.train.settings import MAX_VAL_SHARE, Budget, Settings
 
@@ -52,7 +38,7 @@ def chosen_settings(
     parent: Origin | None,
     val_share: float,
 ) -> Settings:
-    method = _method(arguments, parent) if skeleton else "supervised"
+    method = chosen_method(arguments, parent) if skeleton else "supervised"
     is_stc = method == "stc"
     paper = (STC_PAPER if is_stc else PHYSASTRO_PAPER) if arguments.preset == "paper" else None
     usual_backbone = STC_BACKBONE if is_stc else arguments.default_backbone
@@ -82,9 +68,9 @@ def chosen_settings(
         "preset": arguments.preset,
     }
     if skeleton and is_stc:
-        content["stc"] = _stc(arguments, skeleton, parent)
+        content["stc"] = chosen_stc(arguments, skeleton, parent)
     elif skeleton and method != "supervised":
-        content["semi"] = _semi_supervision(arguments, method, skeleton, parent)
+        content["semi"] = chosen_semi_supervision(arguments, method, skeleton, parent)
     settings = validated(Settings, content, "settings")
     if settings.batch_size % process_count():
         raise InputError(f"--batch-size must divide among the {process_count()} processes")
@@ -109,78 +95,3 @@ def with_paper_budget(settings: Settings, samples_per_epoch: int) -> Settings:
     epochs = (STC_PAPER if settings.stc else PHYSASTRO_PAPER).epochs
     steps = epochs * math.ceil(samples_per_epoch / settings.batch_size)
     return settings.model_copy(update={"budget": Budget(steps=steps)})
-
-
-def _method(arguments: argparse.Namespace, parent: Origin | None) -> MethodName:
-    usual: MethodName = "physastro" if arguments.unlabelled else "supervised"
-    method: MethodName = arguments.method or (
-        "stc" if parent and parent.head != "baseline" else usual
-    )
-    _refuse_unused_options(arguments, method)
-    return method
-
-
-def _detector(
-    arguments: argparse.Namespace, skeleton: Skeleton, parent: Origin | None
-) -> Path | None:
-    if arguments.detector:
-        return origin_path(arguments.detector)
-    return usual_detector(parent.path if parent else None, skeleton)
-
-
-def _stc(arguments: argparse.Namespace, skeleton: Skeleton, parent: Origin | None) -> Stc:
-    weights = {
-        name: 0.0 if name in arguments.without else getattr(arguments, f"{name}_weight") or weight
-        for name, weight in ClipWeights()
-    }
-    usual_losses = ("heatmaps",) if arguments.preset == "paper" else USUAL_LABEL_LOSSES
-    return Stc(
-        has_context="context" not in arguments.without,
-        frame_step=arguments.frame_step or 1,
-        losses=tuple(loss for loss in LABEL_LOSSES if loss in (arguments.losses or usual_losses)),
-        unlabelled=tuple(path.resolve() for path in arguments.unlabelled),
-        detector=_detector(arguments, skeleton, parent) if arguments.unlabelled else None,
-        weights=ClipWeights(**weights),
-    )
-
-
-def _semi_supervision(
-    arguments: argparse.Namespace, method: Any, skeleton: Skeleton, parent: Origin | None
-) -> SemiSupervision:
-    if not arguments.unlabelled:
-        raise InputError(f"--method {method} needs --unlabelled footage")
-    init = parent.path if parent else None
-    teacher = origin_path(arguments.teacher) if arguments.teacher else init
-    if method == "pseudopose" and teacher is None:
-        raise InputError("--method pseudopose needs a trained network: give --teacher or --init")
-    weights: dict[str, Any] = dict(PAPER_WEIGHTS if arguments.preset == "paper" else LossWeights())
-    return SemiSupervision(
-        method=method,
-        unlabelled=tuple(path.resolve() for path in arguments.unlabelled),
-        detector=_detector(arguments, skeleton, parent),
-        teacher=teacher if method == "pseudopose" else None,
-        without=tuple(part for part in PARTS if part in arguments.without),
-        weights=LossWeights(
-            **{name: getattr(arguments, f"{name}_weight") or weights[name] for name in weights}
-        ),
-    )
-
-
-def _refuse_unused_options(arguments: argparse.Namespace, method: str) -> None:
-    is_stc, has_clips = method == "stc", method == "stc" and bool(arguments.unlabelled)
-    is_used = {
-        "unlabelled": method != "supervised",
-        "detector": has_clips or method in RECIPES,
-        "teacher": method == "pseudopose",
-        "without": method in ("physastro", "stc"),
-        "consistency_weight": method in RECIPES,
-        **dict.fromkeys(["orientation_weight", "refinement_weight"], method == "physastro"),
-        **dict.fromkeys(["continuity_weight", "plausibility_weight"], has_clips),
-        **dict.fromkeys(["frame_step", "losses"], is_stc),
-    }
-    for option, used in is_used.items():
-        if getattr(arguments, option) and not used:
-            raise InputError(f"the method {method} has no use for --{option.replace('_', '-')}")
-    for part in arguments.without:
-        if part not in (STC_PARTS if is_stc else PARTS):
-            raise InputError(f"--without {part}: the method {method} has no such part")

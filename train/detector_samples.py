@@ -53,11 +53,13 @@ def needed_max_shrink(files: Sequence[LabelFile], size: Size) -> float | None:
 class DetectorSamples:
     """Draws from each label file equally often, so that a small file is not drowned."""
 
-    def __init__(self, files: Sequence[LabelFile], size: Size) -> None:
+    def __init__(
+        self, files: Sequence[LabelFile], size: Size, max_shrink: float | None = None
+    ) -> None:
         if not any(image.subjects for file in files for image in file.images):
             raise InputError("the label files have no subjects")
         self._files, self._size = files, size
-        self.max_shrink = needed_max_shrink(files, size)
+        self._max_shrink = max_shrink
         complete = np.mean([np.mean([image.complete for image in file.images]) for file in files])
         # Where bystanders may be unlabelled, nothing is taught if other images show background.
         # Failing that, whatever already looks like a subject is left alone.
@@ -86,8 +88,8 @@ class DetectorSamples:
         left, top, right, bottom = panel
         image = labelled_image.read()
         crop = _view(image, labelled_image.subjects, (right - left, bottom - top), random)
-        if self.max_shrink and crop.scale > self.max_shrink:
-            crop = _as_tile(crop, self.max_shrink, labelled_image.boxes(), size_of(image), random)
+        if self._max_shrink and crop.scale > self._max_shrink:
+            crop = _as_tile(crop, self._max_shrink, labelled_image.boxes(), size_of(image), random)
         pixels = occluded(crop.cut(image), random) if random.random() < 0.2 else crop.cut(image)
         is_mirrored = random.random() < 0.5
         canvas[top:bottom, left:right] = relit(pixels[:, ::-1] if is_mirrored else pixels, random)

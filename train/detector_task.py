@@ -22,9 +22,13 @@ VALIDATION_IMAGES = 128
 VALIDATION_THRESHOLD = 0.1
 
 
-def detector_task(net: DetectorNet, labels: Sequence[LabelFile], val: Sequence[LabelFile]) -> Task:
-    samples = DetectorSamples(labels, net.size)
-    usual = Detector(as_graph(net, net.output_names), net.size, max_shrink=samples.max_shrink)
+def detector_task(
+    net: DetectorNet,
+    labels: Sequence[LabelFile],
+    val: Sequence[LabelFile],
+    max_shrink: float | None,
+) -> Task:
+    usual = Detector(as_graph(net, net.output_names), net.size, max_shrink=max_shrink)
 
     def validate() -> dict[str, float]:
         detector = replace(usual, threshold=VALIDATION_THRESHOLD)
@@ -38,7 +42,7 @@ def detector_task(net: DetectorNet, labels: Sequence[LabelFile], val: Sequence[L
     return Task(
         net=net,
         backbone=net.backbone,
-        draw=samples,
+        draw=DetectorSamples(labels, net.size, max_shrink),
         measure=lambda samples, _: Measures(detector_losses(net, *stacked(samples, net))),
         validate=validate,
         illustrate=partial(_tiles, usual, val or labels),

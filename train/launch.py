@@ -12,6 +12,7 @@ from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.assembly import assembled_task
 from floatpose.train.checkpoint import CHECKPOINT_NAME
 from floatpose.train.choices import chosen_settings, chosen_val_share, with_paper_budget
+from floatpose.train.detector_samples import needed_max_shrink
 from floatpose.train.device import choose_device, has_bf16
 from floatpose.train.dry_run import dry_run
 from floatpose.train.holding_out import read_run_labels
@@ -44,6 +45,9 @@ def launch(kind: Literal["pose", "detector"], arguments: argparse.Namespace) -> 
     for note in read.notes:
         log.info(note)
     settings = chosen_settings(kind, arguments, skeleton, parent, val_share)
+    if kind == "detector":
+        max_shrink = started.max_shrink if started else needed_max_shrink(labels, settings.size)
+        settings = settings.model_copy(update={"max_shrink": max_shrink})
     if is_lead():
         refuse_other_work(run, settings)  # Before hours of footage are searched in vain.
     if arguments.dry_run:

@@ -21,7 +21,7 @@ METHOD_NAMES: tuple[MethodName, ...] = get_args(MethodName)
 PARTS: tuple[Part, ...] = get_args(Part)
 STC_PARTS: tuple[StcPart, ...] = get_args(StcPart)
 LABEL_LOSSES: tuple[LabelLoss, ...] = get_args(LabelLoss)
-USUAL_LABEL_LOSSES: tuple[LabelLoss, ...] = ("divergence", "coordinates")
+USUAL_LABEL_LOSSES: tuple[LabelLoss, ...] = ("heatmaps",)
 
 
 @dataclass(frozen=True)

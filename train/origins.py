@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from floatpose.runtime.arrays import Size
 from floatpose.runtime.errors import InputError
-from floatpose.runtime.model_folder import MANIFEST_NAME, open_model, shipped_models
+from floatpose.runtime.model_folder import MANIFEST_NAME, is_shipped, open_model
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.backbone_specs import BACKBONES
 from floatpose.train.checkpoint import load_weights
@@ -46,8 +46,7 @@ class Origin:
 def origin_path(typed: str) -> Path:
     """A shipped model keeps its bare name, and anything else gets its whole path."""
     path = Path(typed)
-    is_shipped = typed in shipped_models() and not (path / SETTINGS_NAME).is_file()
-    return path if is_shipped else path.resolve()
+    return path if is_shipped(typed) and not (path / SETTINGS_NAME).is_file() else path.resolve()
 
 
 def is_run(path: Path) -> bool:

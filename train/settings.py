@@ -52,6 +52,8 @@ class Settings(Value):
     semi: SemiSupervision | None = None
     """None for training on labels alone, and for STC-Net."""
     stc: Stc | None = None
+    max_shrink: Annotated[float, Field(ge=1)] | None = None
+    """A detector of small subjects sees no frame shrunk by more than this."""
 
     @property
     def method(self) -> str:

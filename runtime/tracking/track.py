@@ -1,15 +1,14 @@
 """What is remembered of one subject from frame to frame."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from floatpose.runtime.arrays import Array
 from floatpose.runtime.poses import Pose
 from floatpose.runtime.tracking.appearance import colour_gap
+from floatpose.runtime.tracking.sighting import Sighting
 
 # Slow enough that the few frames in which two bodies merge do not rewrite either's past.
 VELOCITY_SECONDS = 0.4
@@ -23,16 +22,6 @@ SAGGING_SHARE = 0.88
 DOUBTFUL_WEIGHT = 0.15
 # Having no colour in common counts as much as being this many body lengths away.
 COLOUR_WEIGHT = 2.0
-
-
-@dataclass(frozen=True)
-class Sighting:
-    pose: Pose
-    read_colours: Callable[[], Array]
-
-    @cached_property
-    def colours(self) -> Array:
-        return self.read_colours()
 
 
 @dataclass(eq=False)

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from floatpose.runtime.arrays import Array, Image
-from floatpose.runtime.boxes import bounds, box_around, clipped, overlaps
-from floatpose.runtime.crop import size_of
+from floatpose.runtime.arrays import Array
+from floatpose.runtime.boxes import bounds, overlaps
 from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.poses import (
     Look,
@@ -20,10 +18,10 @@ from floatpose.runtime.poses import (
     touching,
 )
 from floatpose.runtime.sources.frames import Frame
-from floatpose.runtime.tracking.appearance import colours
 from floatpose.runtime.tracking.search import DETECT_SECONDS, Search
+from floatpose.runtime.tracking.sighting import Sighting, sighted
 from floatpose.runtime.tracking.slips import second_look
-from floatpose.runtime.tracking.track import Sighting, Track
+from floatpose.runtime.tracking.track import Track
 
 DEFAULT_MAX_SUBJECTS = 16
 # A hidden subject keeps its id this long.
@@ -100,19 +98,22 @@ class Tracker:
         return poses
 
     def _follow(self, frame: Frame, tracks: Sequence[Track], poses: Sequence[Pose]) -> None:
-        claims = []
+        sighting_of = {}
         for track, pose in zip(tracks, poses, strict=True):
             track.is_lost = True
             if pose.score >= KEEP_SHARE * self._thresholds.subject:
-                claims.append((track, self._sighting(frame.image, pose)))
-        neighbours = touching([sighting.pose for _, sighting in claims])
-        # Where two crops have read one body, it belongs to the track that it surprises less.
-        contests = sorted(
-            zip(claims, neighbours, strict=True),
-            key=lambda c: c[0][0].surprise(c[0][1], frame.time) if c[1] else 0.0,
+                sighting_of[track] = sighted(self._estimator.reader, frame.image, pose)
+        rivals_of = dict(
+            zip(sighting_of, touching([s.pose for s in sighting_of.values()]), strict=True)
         )
+
+        def surprise(track: Track) -> float:
+            return track.surprise(sighting_of[track], frame.time) if rivals_of[track] else 0.0
+
+        # Where two crops have read one body, it belongs to the track that it surprises less.
         taken: set[int] = set()
-        for (track, sighting), rivals in contests:
+        for track in sorted(sighting_of, key=surprise):
+            sighting, rivals = sighting_of[track], rivals_of[track]
             pose = sighting.pose
             is_taken = self._repeats(pose, [other for other in rivals if id(other) in taken])
             if not (is_taken or (is_outshone(pose, rivals) and track.sags(pose))):
@@ -140,7 +141,10 @@ class Tracker:
             box = self._search.glance(frame, faint, boxes_of(known + found))
             glanced = self._estimator.subjects_in(frame.image, box, known + found)
             found += [pose for pose in glanced if pose.score >= SURE_SCORE]
-        self._admit([self._sighting(frame.image, pose) for pose in found[:room]], frame.time)
+        self._admit(
+            [sighted(self._estimator.reader, frame.image, pose) for pose in found[:room]],
+            frame.time,
+        )
 
     def _unexplained(self, boxes: Array, seconds: float) -> Array:
         """Give each followed track its detection, and return the boxes that need reading."""
@@ -192,20 +196,6 @@ class Tracker:
             Track(self._next_id, pose, sighting.colours, seconds, seconds, pose.score)
         )
         self._next_id += 1
-
-    def _sighting(self, image: Image, pose: Pose) -> Sighting:
-        seen = pose.scores >= self._thresholds.keypoint
-        if len(points := pose.keypoints[seen]) >= 3:
-            box = box_around(points)
-        else:  # Too few points to span a body: carry its box along with them.
-            shift = pose.keypoints[pose.scores.argmax()] - pose.centre
-            reach = (pose.box[2:] - pose.box[:2]) / 4
-            box = pose.box + np.tile(shift - np.clip(shift, -reach, reach), 2)
-        box = clipped(box, size_of(image))
-        pose = Pose(pose.keypoints, pose.scores, box, pose.angle, pose.encoded)
-        return Sighting(
-            pose, partial(colours, image, self._estimator.skeleton, pose.keypoints, seen)
-        )
 
 
 def _is_on_top(pose: Pose, others: Sequence[Pose]) -> bool:

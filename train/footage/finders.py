@@ -12,6 +12,7 @@ from floatpose.train.checkpoint import CHECKPOINT_NAME
 from floatpose.train.device import as_graph
 from floatpose.train.labels import canonical
 from floatpose.train.origins import is_run, open_origin
+from floatpose.train.run_folder import read_settings
 
 # A mouse or a horse has shoulders and hips too, so a person is known by all twelve limb joints.
 PERSON_JOINTS = frozenset(map(canonical, COCO17.names[5:]))
@@ -38,7 +39,9 @@ def open_finder(path: Path | None) -> Finder:
         )
     if is_run(path):
         net = open_origin(path, "detector").network(labels=())
-        detector = Detector(as_graph(net, net.output_names), net.size)
+        detector = Detector(
+            as_graph(net, net.output_names), net.size, max_shrink=read_settings(path).max_shrink
+        )
         return Finder(detector, checksum((path / CHECKPOINT_NAME).read_bytes()))
     estimator = Estimator(str(path), "cpu")
     manifest = (estimator.folder.path / MANIFEST_NAME).read_bytes()

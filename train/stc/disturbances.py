@@ -10,6 +10,7 @@ from floatpose.train.augment import relit
 
 OCCLUDED_SHARE = 0.45
 BLURRED_SHARE = 0.25
+WANDER_SHARE = 0.035
 
 
 def disturbed(crops: Array, times: Sequence[int], random: np.random.Generator) -> Array:
@@ -23,6 +24,23 @@ def disturbed(crops: Array, times: Sequence[int], random: np.random.Generator) -
             sigma = random.uniform(0.008, 0.03) * max(crops.shape[1:3])
             crops[number] = cv2.GaussianBlur(crops[number], (0, 0), sigma)
     return relit(crops.reshape(-1, *crops.shape[2:]), random).reshape(crops.shape)
+
+
+def wandered(crops: Array, random: np.random.Generator) -> tuple[Array, Array]:
+    """Each crop moved by whole pixels, and those moves as x + yj.
+
+    A track's crop is never quite the same twice, so the network errs differently on each frame.
+    Fusion has to meet that in training, or it learns that neighbours have little to add.
+    """
+    height, width = crops.shape[1:3]
+    moves = np.rint(random.normal(0, WANDER_SHARE * max(height, width), (len(crops), 2)))
+    moved = np.empty_like(crops)
+    for crop, result, (x, y) in zip(crops, moved, moves, strict=True):
+        matrix = np.array([[1, 0, -x], [0, 1, -y]])
+        cv2.warpAffine(
+            crop, matrix, (width, height), result, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE
+        )
+    return moved, moves @ [1, 1j]
 
 
 def _pass_over(crops: Array, times: Sequence[int], random: np.random.Generator) -> None:

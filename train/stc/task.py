@@ -19,20 +19,20 @@ from floatpose.train.footage.cache import Footage
 from floatpose.train.footage.clips import CLIP_FRAMES
 from floatpose.train.labels import LabelFile, Subject, joined
 from floatpose.train.methods import Stc
+from floatpose.train.pose_loss import mean_where
 from floatpose.train.pose_net import PoseOutput
 from floatpose.train.pose_samples import PoseSample, PoseSamples
 from floatpose.train.settings import Settings
-from floatpose.train.stc.disturbances import disturbed
+from floatpose.train.stc.disturbances import disturbed, wandered
 from floatpose.train.stc.net import Encoding, StcNet
 from floatpose.train.stc.pose_space import PoseSpace, fitted_pose_space
 from floatpose.train.stc.rings import MISSING, fused_rings, joined_encodings, rows_of
 from floatpose.train.stc.supervised import label_losses
 from floatpose.train.stc.unsupervised import SpeedLimits, clip_losses, upright_crops
 from floatpose.train.stc.validation import pixel_errors
-from floatpose.train.task import Measures, Task, stacked
+from floatpose.train.task import Measures, Row, Task, stacked
 
-# A new network first learns single frames from labels alone, for this share of its budget. Until
-# then it has nothing to fuse, and one unmoving mean pose would satisfy both unsupervised losses.
+# A new network has nothing to fuse yet, so it learns single frames for this share of its budget.
 WARM_UP_SHARE = 0.3
 # Crops lag a darting fish by more than they do a person.
 CROP_SLIP = 1.6
@@ -45,6 +45,8 @@ class StcSample(NamedTuple):
     labelled: PoseSample
     neighbours: Array
     """(0, 2 or 4, H, W, 3) in the order of OFFSETS."""
+    moves: Array
+    """Of their crops from the labelled one's."""
     seed: int
     """Clips are cut by what the network sees in them, so they are drawn later, from this."""
 
@@ -71,14 +73,26 @@ def stc_task(
         measure=objective,
         validate=partial(pixel_errors, net, reader, val),
         helpers=nn.ModuleDict({"speeds": limits}),
+        review=_clips_unused if footage else single.review,
     )
+
+
+def _clips_unused(history: Sequence[Row]) -> str | None:
+    if history and "loss continuity" not in history[-1]:
+        return (
+            "The unlabelled clips are not in use yet: the network must first be sure of its labels"
+        )
+    return None
 
 
 def _sample(samples: PoseSamples, height: int, random: np.random.Generator) -> StcSample:
     sample = samples.undisturbed(random)
     crops = sample.image.reshape(-1, height, *sample.image.shape[1:])
     crops = disturbed(crops, OFFSETS[: len(crops)], random)
-    return StcSample(sample._replace(image=crops[0]), crops[1:], int(random.integers(2**63)))
+    neighbours, moves = wandered(crops[1:], random)
+    return StcSample(
+        sample._replace(image=crops[0]), neighbours, moves, int(random.integers(2**63))
+    )
 
 
 def _pose_space(subjects: Sequence[Subject], skeleton: Skeleton) -> PoseSpace | None:
@@ -107,12 +121,13 @@ class _Objective:
     def __call__(self, samples: list[StcSample], spent: float) -> Measures:
         net, count = self.net, len(samples)
         is_warm = self.settings.init is not None or spent >= WARM_UP_SHARE
-        clips = self._clips(samples) if is_warm and self.footage else []
+        clips = self._clips(samples) if is_warm and self.footage and self.speeds.is_ready else []
         images, keypoints, in_view, covered, _ = stacked([s.labelled for s in samples], net)
         # One pass, so that batch norm sees both kinds of crop together.
         encoding = net.encode(torch.cat([images, *map(self._tensor, clips)]))
 
         outputs = {"": rows_of(encoding.output, slice(count))}
+        self.speeds.sureness.copy_(mean_where(outputs[""].score_logits.detach().sigmoid(), in_view))
         on_clips = [rows_of(encoding.output, slice(count, None))]
         if is_warm and self.stc.has_context:
             fused = self._fused(encoding, samples, len(clips))
@@ -152,15 +167,18 @@ class _Objective:
 
     def _fused(self, encoding: Encoding, samples: list[StcSample], clips: int) -> PoseOutput:
         """Of the labelled frames, and then of each clip's frames that have all their context."""
-        rings, row = np.full((len(samples), len(OFFSETS)), MISSING), len(encoding.maps)
+        in_clips = len(samples) + np.arange(clips * CLIP_FRAMES).reshape(clips, CLIP_FRAMES)
+        rings = np.full((len(samples), len(OFFSETS)), MISSING)
+        rings = np.concatenate([rings, in_clips[:, REACH:-REACH].reshape(-1, 1) + OFFSETS])
+        middles, row = np.zeros(rings.shape, complex), len(encoding.maps)
         for number, sample in enumerate(samples):
-            rows = range(row, row := row + len(sample.neighbours))
-            rings[number, : 1 + len(rows)] = number, *rows
+            count = len(sample.neighbours)
+            rings[number, : 1 + count] = number, *range(row, row + count)
+            middles[number, 1 : 1 + count] = sample.moves
+            row += count
         neighbours = np.concatenate([sample.neighbours for sample in samples])
         if len(neighbours):
             # The backbone is shared, so the middle frames teach it all that their neighbours would.
             around = self.net.encode(self._tensor(neighbours), self.settings.preset == "paper")
             encoding = joined_encodings(encoding, around)
-        in_clips = len(samples) + np.arange(clips * CLIP_FRAMES).reshape(clips, CLIP_FRAMES)
-        middles = in_clips[:, REACH:-REACH].reshape(-1, 1)
-        return fused_rings(self.net, encoding, np.concatenate([rings, middles + OFFSETS]))
+        return fused_rings(self.net, encoding, rings, middles)

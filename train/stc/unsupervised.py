@@ -19,19 +19,28 @@ from floatpose.train.stc.supervised import soft_argmax
 
 # Below this score a keypoint is out of view. A merely doubtful one is what the losses are for.
 IN_VIEW_SCORE = 0.1
+READY_SCORE = 0.7
 # The body moves on during a clip, and the crop does not.
 CLIP_ROOM = (1.0, 1.3)
 TURN_SPREAD_DEGREES = 10.0
 
 
 class SpeedLimits(nn.Module):
-    """A module, so that checkpoints keep the limits."""
+    """A module, so that checkpoints keep it and processes share it."""
 
     limits: Tensor
+    sureness: Tensor
+    """The mean score of the last batch's labelled keypoints."""
 
     def __init__(self, count: int) -> None:
         super().__init__()
         self.register_buffer("limits", torch.zeros(count))
+        self.register_buffer("sureness", torch.zeros(()))
+
+    @property
+    def is_ready(self) -> bool:
+        """Until a network can read a pose, it would meet both losses with one that never moves."""
+        return self.is_measured or bool(self.sureness >= READY_SCORE)
 
     @property
     def is_measured(self) -> bool:

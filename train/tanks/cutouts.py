@@ -38,12 +38,13 @@ def cutouts_by_video(file: LabelFile, drawn: bool) -> list[dict[int, Cutout]]:
             videos[image.path][image.frame_index] = whole[0].keypoints
     if not videos or len(file.names) < 3:
         raise InputError(f"{file.path} labels no video frames of one fish, with its whole midline")
-    found = []
+    found: list[dict[int, Cutout]] = []
     for path, midlines in videos.items():
         numbers = sorted(midlines)
         scale = float(np.median([_length(line) for line in midlines.values()])) / BODY_PIXELS
         frames = zip(numbers, frames_at(path, numbers), strict=False)
-        found.append({n: _cutout(frame, midlines[n], scale, drawn) for n, frame in frames})
+        build = len(found) if drawn else None
+        found.append({n: _cutout(frame, midlines[n], scale, build) for n, frame in frames})
     return [video for video in found if video]
 
 
@@ -51,18 +52,16 @@ def _length(midline: Array) -> float:
     return max(float(np.linalg.norm(np.diff(midline, axis=0), axis=1).sum()), 1.0)
 
 
-def _cutout(frame: Image, midline: Array, scale: float, drawn: bool) -> Cutout:
+def _cutout(frame: Image, midline: Array, scale: float, build: int | None) -> Cutout:
+    """With a `build`, the fish is drawn."""
     x, y = midline.mean(axis=0)
     crop = Crop((x, y), scale, 0.0, (SIDE, SIDE))
     keypoints = crop.from_frame(midline)
-    if drawn:
-        body = 0.7 * _stroke(keypoints, 0.06, 0.015)
-        shade = np.dstack([body] * 3)
+    if build is not None:
+        shade = np.dstack([_silhouette(keypoints, np.random.default_rng(build))] * 3)
     else:
-        mask = _stroke(keypoints, HEAD_REACH, TAIL_REACH)
-        heading = keypoints[-1] - keypoints[-2]
-        fin = keypoints[-1] + FIN_LENGTH * BODY_PIXELS * heading / (np.linalg.norm(heading) + 1e-6)
-        mask = np.maximum(mask, _stroke(np.array([keypoints[-1], fin]), TAIL_REACH, FIN_REACH))
+        body = _stroke(keypoints, [HEAD_REACH, TAIL_REACH])
+        mask = np.maximum(body, _stroke(_fin(keypoints), [TAIL_REACH, FIN_REACH]))
         pixels = crop.cut(frame)
         in_frame = crop.cut(np.full_like(frame, 255))[..., 0] == 255
         water = np.median(pixels[(mask > 0) & (mask < 0.6)], axis=0)  # Along the mask's rim.
@@ -71,11 +70,32 @@ def _cutout(frame: Image, midline: Array, scale: float, drawn: bool) -> Cutout:
     return Cutout(np.rint(255 * shade).astype(np.uint8), keypoints, np.array([x, y]) / scale)
 
 
-def _stroke(line: Array, first_reach: float, last_reach: float) -> Array:
-    """A tapering band along `line`, from 0 to 1, with a soft edge."""
+def _fin(midline: Array) -> Array:
+    heading = midline[-1] - midline[-2]
+    reach = FIN_LENGTH * BODY_PIXELS / (np.linalg.norm(heading) + 1e-6)
+    return np.array([midline[-1], midline[-1] + reach * heading])
+
+
+def _silhouette(midline: Array, random: np.random.Generator) -> Array:
+    """As a backlit fish looks: flat and dark, with a fin that may not show at all."""
+    widest, tail = random.uniform(0.045, 0.09), random.uniform(0.008, 0.025)
+    snout, belly = random.uniform(0.35, 0.9), random.uniform(0.7, 1.0)
+    reaches = [snout * widest, widest, widest, belly * widest, 0.6 * widest, 0.4 * widest, tail]
+    line = midline.copy()
+    line[0] += (line[1] - line[0]) * reaches[0] * (len(line) - 1)  # The outline ends at the snout.
+    fin = random.choice([0, 0, 0.3, 0.8]) * _stroke(
+        _fin(midline), [tail, random.uniform(0.005, 0.04)]
+    )
+    body = _stroke(line, reaches, softness=0.7)
+    return random.uniform(0.6, 0.95) * np.maximum(body, fin)
+
+
+def _stroke(line: Array, widths: list[float], softness: float = 1.5) -> Array:
+    """A band from 0 to 1. `widths` are half its width in body lengths, evenly along `line`."""
     band = np.zeros((SIDE, SIDE), np.uint8)
     points = np.concatenate([np.linspace(start, end, 8) for start, end in pairwise(line)])
-    reaches = BODY_PIXELS * np.linspace(first_reach, last_reach, len(points))
+    along = np.linspace(0, len(widths) - 1, len(points))
+    reaches = BODY_PIXELS * np.interp(along, range(len(widths)), widths)
     for point, reach in zip(points.round().astype(int).tolist(), reaches, strict=True):
         cv2.circle(band, point, round(reach), 255, -1)
-    return cv2.GaussianBlur(band, (0, 0), 1.5) / 255
+    return cv2.GaussianBlur(band, (0, 0), softness) / 255

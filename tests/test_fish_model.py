@@ -1,0 +1,131 @@
+"""The shipped fish model, and through it the streaming of temporal models."""
+
+import shutil
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from fishes import Fish, picture, swimming, write_video
+from support import records, succeed
+
+from floatpose.runtime import Estimator, stream
+from floatpose.runtime.model_folder import open_model
+from floatpose.runtime.pipeline import Pipeline
+from floatpose.runtime.sources.frames import Frame
+
+WEED = (40, 90, 40)
+
+
+@pytest.fixture(scope="module")
+def fish():
+    return Estimator("fish", "cpu", threads=1)
+
+
+def streamed(estimator, images, **options):
+    pipeline = Pipeline(estimator, **options)
+    frames = (Frame("tank", n, image, n / 30, 0.0, 0.0) for n, image in enumerate(images))
+    return [result for frame in frames for result in pipeline.process([frame])] + pipeline.flush()
+
+
+def misses(one, result):
+    """The nearest subject's id, and its keypoints' errors in body lengths."""
+    errors = np.linalg.norm(result.poses.keypoints - one.keypoints, axis=2) / one.length
+    nearest = errors.mean(axis=1).argmin()
+    return result.ids[nearest], errors[nearest]
+
+
+def test_it_fits_in_six_megabytes():
+    assert sum(file.stat().st_size for file in open_model("fish").path.iterdir()) <= 6e6
+
+
+@pytest.mark.parametrize("angle", [0, 100, 180, -40])
+def test_the_head_is_at_the_head_end_of_a_single_image(fish, angle):
+    one = Fish(160, 120, angle, bend=0.2)
+    (keypoints,) = fish.estimate(picture([one])).keypoints
+    assert np.linalg.norm(keypoints - one.keypoints, axis=1).mean() < 0.06 * one.length
+
+
+def test_each_result_describes_its_own_frame_from_the_first_to_the_last(tmp_path):
+    path = [swimming(n, x=60, speed=12) for n in range(16)]
+    video = write_video(tmp_path / "dash.avi", [[one] for one in path])
+    lines = records(succeed("runtime-stream", "--model", "fish", "--source", video).stdout)
+    assert [(line["frame"], line["time"]) for line in lines] == [
+        (n, round(n / 30, 4)) for n in range(16)
+    ]
+    for line, one in zip(lines, path, strict=True):
+        (subject,) = line["subjects"]
+        assert subject["id"] == 1
+        # A result that was one frame early or late would be 12 pixels off.
+        assert subject["keypoints"]["spine_2"][:2] == pytest.approx(one.keypoints[2], abs=6)
+
+
+def test_results_wait_two_frames_and_cost_one_backbone_pass_a_fish():
+    estimator, crops = Estimator("fish", "cpu", threads=1), []
+    real = estimator.reader.graph
+    estimator.reader = replace(
+        estimator.reader, graph=lambda x: crops.append(len(x["images"])) or real(x)
+    )
+    pipeline, given = Pipeline(estimator), []
+    for n in range(8):
+        crops.clear()
+        image = picture([swimming(n, y=60), swimming(n, y=180)])
+        given.append([r.frame for r in pipeline.process([Frame("tank", n, image, n / 30, 0, 0)])])
+        assert n == 0 or crops == [2]
+    assert given == [[], [], [0], [1], [2], [3], [4], [5]]
+    assert [result.frame for result in pipeline.flush()] == [6, 7]
+    at_once = Pipeline(estimator, context=False).process([Frame("tank", 0, image, 0, 0, 0)])
+    assert len(at_once[0].ids) == 2
+
+
+def test_a_source_that_ends_early_gives_its_last_frames_at_once(fish, tmp_path):
+    short, long = (
+        write_video(tmp_path / f"{count}.avi", [[swimming(n)] for n in range(count)])
+        for count in (4, 12)
+    )
+    order = [(result.source, result.frame) for result in stream([short, long], fish)]
+    assert sorted(order) == sorted([(str(v), n) for v in (short, long) for n in range(int(v.stem))])
+    assert order.index((str(short), 3)) < order.index((str(long), 4))
+
+
+def test_context_carries_a_head_through_a_frame_that_hides_it(fish):
+    path = [swimming(n) for n in range(40)]
+    images, hidden = [picture([one]) for one in path], range(6, 36, 4)
+    for n in hidden:
+        cv2.circle(images[n], np.rint(path[n].keypoints[0]).astype(int).tolist(), 24, WEED, -1)
+    fused, single = (
+        np.mean([misses(path[n], results[n])[1][:3] for n in hidden])
+        for results in (streamed(fish, images, context=on, smooth=False) for on in (True, False))
+    )
+    assert fused < 0.65 * single
+
+
+def test_a_fish_that_darts_out_of_its_crop_is_read_whole_in_that_frame(fish):
+    path = [Fish(90 + 35 * (n >= 5), 120, 90) for n in range(8)]
+    results = streamed(fish, [picture([one]) for one in path], context=False, smooth=False)
+    for one, result in zip(path, results, strict=True):
+        id_, errors = misses(one, result)
+        assert (id_, errors.max() < 0.12) == (1, True)
+
+
+def test_small_fish_in_a_large_frame_keep_their_ids(fish):
+    places = [(150, 100), (1240, 540), (960, 990), (1800, 200), (700, 500), (1110, 80)]
+    scenes = [[swimming(n, x, y, 1.5, 42) for x, y in places] for n in range(14)]
+    results = streamed(fish, [picture(school, (1920, 1080)) for school in scenes])
+    assert {len(result.ids) for result in results} == {6}
+    first, last = ([misses(one, results[n]) for one in scenes[n]] for n in (0, -1))
+    assert [id_ for id_, _ in first] == [id_ for id_, _ in last]
+    assert max(errors.mean() for _, errors in last) < 0.08
+
+
+def test_a_users_own_folder_called_fish_is_not_taken_for_ours(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert open_model("fish").manifest.fusion
+    shutil.copytree(model, "fish")
+    assert open_model("fish").manifest == open_model(model).manifest
+
+
+def test_a_real_school_is_followed(fish, shared):
+    ids = [result.ids for result in stream(shared / "data/videos/fish-school.mp4", fish)]
+    assert np.mean([len(in_view) == 8 for in_view in ids]) >= 0.9
+    assert len(set().union(*ids)) <= 16
