@@ -72,15 +72,16 @@ def write_plot(
     axes.set_yticks(range(len(contenders)), [c.name for c in contenders], parse_math=False)
     axes.bar_label(bars, fmt="%.1f", padding=2)
     axes.invert_yaxis()
+    axes.margins(x=0.08)
     for column, kind in enumerate(kinds):
         axes = figure.add_subplot(grid[1, column], xlabel=kind, ylabel="ms a frame")
         for name in dict.fromkeys(row.name for row in sweep):
             rows = [row for row in sweep if (row.name, row.kind) == (name, kind)]
             amounts = [row.amount for row in rows]
             axes.plot(amounts, [1000 / row.speed.fps for row in rows], "o-", label=name)
-            axes.set_xticks(amounts)
+            axes.set_xticks(amounts, map(str, amounts), rotation=90)
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
         axes.grid(alpha=0.3)
     if kinds:
-        axes.legend(fontsize="small")
+        axes.legend(fontsize="small", loc="lower right")
     figure.savefig(path, dpi=90)

@@ -21,7 +21,7 @@ from floatpose.runtime.log_reader import read_run
 
 SETTLE_SECONDS = 60
 UNPLUG_EVERY_SECONDS = 300
-STREAM = "from floatpose.runtime.stream_command import main; main()"
+STREAM = "floatpose.runtime.stream_command"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             f"udp://127.0.0.1:{deaf.getsockname()[1]}",
         ]
         command = [
-            *(sys.executable, "-c", STREAM, "--source", camera.url, "--token", token),
+            *(sys.executable, "-m", STREAM, "--source", camera.url, "--token", token),
             *("--model", arguments.model, "--backend", arguments.backend, "--rotate-mb", "1"),
             *(("--precision", arguments.precision) if arguments.precision else ()),
             *(["--threads", str(arguments.threads)] if arguments.threads else []),

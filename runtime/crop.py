@@ -49,8 +49,13 @@ class Crop:
         """The whole frame, letterboxed in the middle or at the top left."""
         width, height = size_of(image)
         scale = max(width / size[0], height / size[1])
-        across, down = (width, height) if centred else (size[0] * scale, size[1] * scale)
-        return cls((across / 2 - 0.5, down / 2 - 0.5), scale, 0.0, size)
+        # By whole pixels, so that `letterboxed` can fill it with a plain resize.
+        left, top = (
+            round(side - length / scale) // 2 * centred
+            for side, length in zip(size, (width, height), strict=True)
+        )
+        centre = (size[0] / 2 - left) * scale - 0.5, (size[1] / 2 - top) * scale - 0.5
+        return cls(centre, scale, 0.0, size)
 
     @property
     def axis(self) -> complex:
@@ -71,9 +76,7 @@ class Crop:
         return (points - self.centre) @ rotation(self.angle) / self.scale + middle
 
     def cut(self, image: Image) -> Image:
-        # Bilinear sampling skips most pixels when it shrinks by 3: sample finer, then average.
-        finer = 1 if self.scale < 3 else 2 if self.scale < 4 else 4
-        width, height = self.size
+        finer, (width, height) = _fineness(self.scale), self.size
         fine = Crop(self.centre, self.scale / finer, self.angle, (width * finer, height * finer))
         pixels = cv2.warpAffine(
             image,
@@ -87,6 +90,28 @@ class Crop:
     def _crop_to_frame(self) -> Array:
         axis, origin = self.axis, self.origin
         return np.array([[axis.real, -axis.imag, origin.real], [axis.imag, axis.real, origin.imag]])
+
+
+def letterboxed(image: Image, size: Size, centred: bool = True) -> Image:
+    """What `Crop.of_frame` cuts, several times quicker."""
+    crop = Crop.of_frame(image, size, centred)
+    finer = _fineness(crop.scale)
+    if min(size_of(image)) < crop.scale:  # Under one pixel of it would be left.
+        return crop.cut(image)
+    part = cv2.resize(image, None, fx=finer / crop.scale, fy=finer / crop.scale)
+    if finer > 1:
+        part = cv2.resize(part, None, fx=1 / finer, fy=1 / finer, interpolation=cv2.INTER_AREA)
+    left, top = (
+        round(-(side + 0.5) / crop.scale + 0.5) for side in (crop.origin.real, crop.origin.imag)
+    )
+    part = part[: size[1] - top, : size[0] - left]
+    right, bottom = size[0] - left - part.shape[1], size[1] - top - part.shape[0]
+    return cv2.copyMakeBorder(part, top, bottom, left, right, cv2.BORDER_CONSTANT, value=OUTSIDE)
+
+
+def _fineness(scale: float) -> int:
+    """Bilinear sampling skips most pixels when it shrinks by 3: sample finer, then average."""
+    return 1 if scale < 3 else 2 if scale < 4 else 4
 
 
 def inside(points: Array, size: tuple[float, float]) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from floatpose.runtime.arrays import Array, Graph, Image, Size
 from floatpose.runtime.boxes import areas, clipped, overlaps
-from floatpose.runtime.crop import Crop, size_of
+from floatpose.runtime.crop import Crop, letterboxed, size_of
 
 DETECTOR_SIZE = (320, 320)
 MAX_BOXES = 64
@@ -34,10 +34,13 @@ class Detector:
 
         With a `tile` number, which may count on for ever, only that tile joins the whole view.
         """
-        found = [self._proposals(image, Crop.of_frame(image, self.size, self.centred))]
+        whole = Crop.of_frame(image, self.size, self.centred)
+        found = [
+            self._proposals(letterboxed(image, self.size, self.centred), whole, size_of(image))
+        ]
         tiles = self.tiles(size_of(image))
         for crop in tiles if tile is None or not tiles else [tiles[tile % len(tiles)]]:
-            boxes, scores = self._proposals(image, crop)
+            boxes, scores = self._proposals(crop.cut(image), crop, size_of(image))
             is_whole = _clear_of_seams(boxes, crop, size_of(image))
             found.append((boxes[is_whole], scores[is_whole]))
         boxes, scores = map(np.concatenate, zip(*found, strict=True))
@@ -56,11 +59,11 @@ class Detector:
             middles.append(np.linspace(inset, length - inset, count) - 0.5)
         return [Crop((x, y), scale, 0.0, self.size) for y, x in product(*middles[::-1])]
 
-    def _proposals(self, image: Image, crop: Crop) -> tuple[Array, Array]:
-        outputs = self.graph({"images": crop.cut(image)[None]})
+    def _proposals(self, pixels: Image, crop: Crop, frame: Size) -> tuple[Array, Array]:
+        outputs = self.graph({"images": pixels[None]})
         likely = outputs["scores"][0] >= self.threshold
         boxes = crop.to_frame(outputs["boxes"][0][likely].reshape(-1, 2)).reshape(-1, 4)
-        return clipped(boxes, size_of(image)), outputs["scores"][0][likely]
+        return clipped(boxes, frame), outputs["scores"][0][likely]
 
 
 def _clear_of_seams(boxes: Array, tile: Crop, frame: Size) -> Array:

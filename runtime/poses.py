@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ class Pose:
     angle: float
     encoded: Encoded | None = None
 
-    @property
+    @cached_property
     def score(self) -> float:
         return subject_score(self.scores.tolist())
 

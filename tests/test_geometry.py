@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floatpose.runtime.boxes import bounds, corners, outline, overlaps
-from floatpose.runtime.crop import Crop, inside, rotation
+from floatpose.runtime.crop import Crop, inside, letterboxed, rotation
 from floatpose.runtime.detector import merge_proposals
 from floatpose.runtime.skeleton import COCO17, Skeleton, wrapped
 
@@ -100,3 +100,17 @@ def test_proposals_merge_by_subject():
     np.testing.assert_allclose(merged, [[50, 50, 60, 60], [0.5, 0, 10.5, 10]])
     np.testing.assert_allclose(scores, [0.9, 0.6])
     assert overlaps(boxes[:1], boxes)[0] == pytest.approx([1, 90 / 110, 0])
+
+
+@given(st.integers(1, 1500), st.integers(1, 1100), st.booleans())
+def test_the_quick_letterbox_shows_what_its_crop_does(width, height, centred):
+    blotches = np.random.default_rng(0).integers(0, 256, (5, 5, 3), np.uint8)
+    image, crop_size = cv2.resize(blotches, (width, height)), (160, 128)
+    crop = Crop.of_frame(image, crop_size, centred)
+    quick, cut = letterboxed(image, crop_size, centred), crop.cut(image)
+    assert quick.shape == cut.shape
+    # Only along the frame's edge, which the crop blends with the outside, may they differ.
+    places = crop.to_frame(np.stack(np.meshgrid(range(160), range(128)), axis=-1))
+    depth = np.minimum(places + 0.5, (width - 0.5, height - 0.5) - places).min(axis=-1)
+    is_clear = np.abs(depth) > max(crop.scale, 1)
+    assert np.abs(quick.astype(int) - cut)[is_clear].max(initial=0) <= 5
