@@ -1,13 +1,13 @@
 """Read a pose again, from what the network made of its frame and of the frames around it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from floatpose.runtime.arrays import Array, Graph
 from floatpose.runtime.pose_reader import MAX_BATCH, PoseReader
-from floatpose.runtime.poses import Pose
+from floatpose.runtime.poses import Look, Pose
 
 REACH = 2
 OFFSETS = (0, -1, 1, -2, 2)
@@ -61,8 +61,8 @@ class Fuser:
                 first = poses[number]
                 assert first.encoded
                 keypoints, scores = outputs["keypoints"][row], outputs["scores"][row]
-                pose = self.reader.pose_in(first.encoded.look, keypoints, scores)
-                poses[number] = replace(pose, box=first.box)
+                image, crop, _ = first.encoded.look
+                poses[number] = self.reader.pose_in(Look(image, crop, first.box), keypoints, scores)
         return poses
 
 

@@ -79,7 +79,7 @@ def test_a_temporal_model_streams_through_three_engines(trt, tmp_path):
         [result.poses.keypoints for result in stream(video, "fish", backend=backend)]
         for backend in ("tensorrt", "cpu")
     )
-    np.testing.assert_allclose(on_gpu, on_cpu, atol=0.3)
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=1.5)  # Each pose steers the next crop.
     assert engines() == ["detector-fp16.engine", "fusion-fp16.engine", "pose-fp16.engine"]
 
 
