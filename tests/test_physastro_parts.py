@@ -21,10 +21,10 @@ from floatpose.train.labels import Subject
 from floatpose.train.methods import PARTS
 from floatpose.train.networks import load_network
 from floatpose.train.pose_loss import target_maps
-from floatpose.train.pose_net import PoseNet, locate_peaks
+from floatpose.train.pose_net import PoseNet, expected_cells, locate_peaks
 from floatpose.train.semi.collapse import CONFIDENCE, collapse_warning
 from floatpose.train.semi.occlusion import occluded_views
-from floatpose.train.semi.orientation import expected_cells, orientation_loss
+from floatpose.train.semi.orientation import orientation_loss
 from floatpose.train.semi.pseudo_labels import pseudo_labels
 from floatpose.train.semi.refiner import Refiner, refined
 from floatpose.train.semi.refiner_lessons import Lesson, RefinerLessons, pose_error
