@@ -48,7 +48,7 @@ def test_every_backbone_exports_for_any_skeleton(backbone, size, count, integer_
     net = PoseNet(spec, size, count, pretrained=False).eval()
     images = np.random.default_rng(0).integers(0, 256, (3, size[1], size[0], 3), np.uint8)
     keypoints, scores = (out.detach().numpy() for out in net(torch.from_numpy(images)))
-    model = to_onnx(net)
+    model = to_onnx(net, {"images": images})
     outputs = CpuGraph(model.SerializeToString(), backbone)({"images": images})
     np.testing.assert_allclose(outputs["keypoints"], keypoints, atol=0.1)
 

@@ -56,7 +56,7 @@ def test_folded_batch_norm_comes_back_ready_for_training(backbone):
     creatures = [shapes.Creature(160, 120, angle) for angle in range(0, 360, 12)]
     crops = [Crop.around(corners(c.box), (64, 64)).cut(shapes.picture([c])) for c in creatures]
     images = torch.from_numpy(np.stack(crops))
-    original, rebuilt = (build_network(backbone, (64, 64), SKELETON) for _ in range(2))
+    original, rebuilt = (build_network(backbone, (64, 64), SKELETON, "baseline") for _ in range(2))
     with torch.no_grad():
         for module in original.modules():
             if isinstance(module, torch.nn.BatchNorm2d):
@@ -64,7 +64,9 @@ def test_folded_batch_norm_comes_back_ready_for_training(backbone):
                 module.momentum = 1.0
         original.train().predict(images)
         expected = original.eval().predict(images).heatmaps
-        graph = quantised(to_onnx(original), images.numpy(), backbone == "resnet18")
+        graph = quantised(
+            to_onnx(original, {"images": images.numpy()}), images.numpy(), backbone == "resnet18"
+        )
         load_graph_weights(rebuilt, graph.SerializeToString(), images.numpy(), "the graph")
         for is_training in (False, True):
             heatmaps = rebuilt.train(is_training).predict(images).heatmaps

@@ -198,7 +198,7 @@ def test_the_paper_preset_is_the_published_set_up(data, tmp_path, monkeypatch):
     pretrained = settings.model_copy(update={"pretrained": True})
     optimiser = build_optimiser(task.net, task.backbone, pretrained)
     for spent, rate in ((0, 1e-3), (0.69, 1e-3), (0.7, 1e-4), (0.9, 1e-5)):
-        set_learning_rates(optimiser, spent, settings.preset)
+        set_learning_rates(optimiser, spent, settings)
         for group in optimiser.param_groups:
             assert (group["lr"], group["weight_decay"]) == (pytest.approx(rate), 0)
 

@@ -21,9 +21,10 @@ from floatpose.train.networks import load_network
 from floatpose.train.optimiser import build_optimiser, set_learning_rates
 from floatpose.train.pose_net import PoseOutput
 from floatpose.train.run_folder import read_settings
+from floatpose.train.stc import unsupervised
 from floatpose.train.stc.net import StcNet
 from floatpose.train.stc.pose_space import fitted_pose_space
-from floatpose.train.stc.unsupervised import clip_losses
+from floatpose.train.stc.unsupervised import READY_SCORE, clip_losses
 from floatpose.train.tanks import command as tanks_command
 from floatpose.train.video_frames import frames_at
 
@@ -33,9 +34,10 @@ def train(*arguments):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def fewer_clips_for_limits():
+def clips_begin_soon():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("floatpose.train.stc.task.CLIPS_FOR_LIMITS", 4)
+        patch.setattr(unsupervised, "READY_SCORE", 0.01)
         yield
 
 
@@ -201,7 +203,6 @@ def test_composed_tanks_are_labelled_where_their_fish_are_and_have_context(tmp_p
 def test_every_loss_has_finite_gradients_in_bf16(lab, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "has_bf16", lambda device: True)
     options = ["--unlabelled", lab / "raw.avi", "--cache", lab / "footage-cache", "--steps", 2]
-    monkeypatch.setattr("floatpose.train.stc.unsupervised.READY_SCORE", 0.01)
     train(*tuning(lab, *options), "--batch-size", 2, "--losses", *LABEL_LOSSES, "--out", tmp_path)
     row = load_network(tmp_path)[2].history[-1]
     assert {"loss fused coordinates", "loss fused continuity"} < row.keys()
@@ -223,7 +224,8 @@ def test_a_detector_for_small_subjects_learns_and_searches_in_tiles(tmp_path):
     assert np.median((boxes[:, 2:] - boxes[:, :2]).max(axis=1)) > 24
 
 
-def test_clips_wait_until_the_network_can_read_its_labels(lab, tmp_path, capsys):
+def test_clips_wait_until_the_network_can_read_its_labels(lab, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(unsupervised, "READY_SCORE", READY_SCORE)
     options = ["--method", "stc", "--backbone", "tiny", "--size", 64, "--steps", 6]
     footage = [
         "--unlabelled",
@@ -236,4 +238,4 @@ def test_clips_wait_until_the_network_can_read_its_labels(lab, tmp_path, capsys)
     train("--labels", lab / "project", *options, *footage, "--batch-size", 4, "--out", tmp_path)
     last = load_network(tmp_path)[2].history[-1]
     assert ("loss fused heatmaps" in last, "loss continuity" in last) == (True, False)
-    assert "clips are not in use" in capsys.readouterr().err.splitlines()[-1]
+    assert "clips are not in use" in capsys.readouterr().err.splitlines()[-2]

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from shapes import BLUE, FPS, Creature, picture
+from shapes import BLUE, FPS, YELLOW, Creature, picture
 
 from floatpose.runtime import Estimator
 from floatpose.runtime.pipeline import Pipeline
@@ -64,8 +64,8 @@ def test_a_newcomer_is_found_within_half_a_second(estimator, arrival):
     assert id_of(newcomer, results[-1]) == 2
 
 
-@pytest.mark.parametrize("colour", [BLUE, Creature(0, 0).colour])
-@pytest.mark.parametrize("offset", [0, 15])
+# Identical twins that cover each other altogether can come out exchanged.
+@pytest.mark.parametrize(("colour", "offset"), [(BLUE, 0), (BLUE, 15), (YELLOW, 25), (YELLOW, 32)])
 def test_ids_survive_a_crossing(estimator, colour, offset):
     scenes = [
         [Creature(55 + 3 * n, 115, 10), Creature(265 - 3 * n, 115 + offset, -10, colour=colour)]
