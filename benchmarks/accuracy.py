@@ -1,30 +1,67 @@
 """Score a model on a label file, as a device would run it."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from floatpose.benchmarks.by_orientation import score_by_orientation
 from floatpose.runtime.arrays import Array, Image
 from floatpose.runtime.boxes import bounds, corners, outline
 from floatpose.runtime.crop import Crop, rotation, size_of
 from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.poses import Pose
+from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.labels import LabelFile, LabelledImage, Subject, joined
 from floatpose.train.scoring import PoseFigures, score_poses
 
 
-def measure_accuracy(
-    estimator: Estimator, file: LabelFile, own_detector: bool = False, turn: float = 0.0
-) -> PoseFigures:
+@dataclass(frozen=True)
+class Contestant:
+    name: str
+    skeleton: Skeleton
+    poses: Callable[[Image, Array | None], list[Pose]]
+    """In the given boxes, or with None wherever it finds them."""
+    boxes: Callable[[Image], tuple[Array, Array]] | None = None
+    """Its detector's, with their scores."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A contestant's, with an entry for each image of `file`."""
+
+    file: LabelFile
+    skeleton: Skeleton
+    poses: list[list[Pose]]
+    boxes: list[tuple[Array, Array]]
+    """Empty unless its detector was used, and shows its boxes."""
+
+    def figures(self) -> PoseFigures:
+        return score_poses(self.file, self.poses, self.skeleton.oks_sigmas())
+
+    def by_orientation(self) -> dict[str, PoseFigures]:
+        return score_by_orientation(self.file, self.poses, self.skeleton)
+
+
+def as_contestant(name: str, estimator: Estimator) -> Contestant:
+    detect = estimator.detector.detect if estimator.detector else None
+    return Contestant(name, estimator.skeleton, partial(_poses, estimator), detect)
+
+
+def answers_of(
+    contestant: Contestant, file: LabelFile, own_detector: bool = False, turn: float = 0.0
+) -> Answers:
     """`turn` rotates each image and its labels clockwise by that many degrees first."""
-    file = joined(file, estimator.skeleton.names)
-    labels, predictions = [], []
+    file = joined(file, contestant.skeleton.names)
+    labels, poses, boxes = [], [], []
     for labelled_image in file.images:
-        image, labelled_image = turned(labelled_image, turn)
-        labels.append(labelled_image)
-        predictions.append(_poses(estimator, image, labelled_image, own_detector))
-    sigmas = estimator.skeleton.oks_sigmas()
-    return score_poses(replace(file, images=tuple(labels)), predictions, sigmas)
+        image, moved = turned(labelled_image, turn)
+        labels.append(moved)
+        poses.append(contestant.poses(image, None if own_detector else moved.posed_boxes()))
+        if own_detector and contestant.boxes:
+            boxes.append(contestant.boxes(image))
+    return Answers(replace(file, images=tuple(labels)), contestant.skeleton, poses, boxes)
 
 
 def turned(labelled_image: LabelledImage, degrees: float) -> tuple[Image, LabelledImage]:
@@ -46,9 +83,7 @@ def turned(labelled_image: LabelledImage, degrees: float) -> tuple[Image, Labell
     return view.cut(image), replace(labelled_image, subjects=subjects, crowds=crowds.reshape(-1, 4))
 
 
-def _poses(
-    estimator: Estimator, image: Image, labelled_image: LabelledImage, own_detector: bool
-) -> list[Pose]:
-    if own_detector:
+def _poses(estimator: Estimator, image: Image, boxes: Array | None) -> list[Pose]:
+    if boxes is None:
         return estimator.subjects_in(image, estimator.detect(image))
-    return estimator.reader.find(image, labelled_image.posed_boxes())
+    return estimator.reader.find(image, boxes)

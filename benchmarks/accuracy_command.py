@@ -1,24 +1,28 @@
 """benchmark-accuracy"""
 
+import argparse
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
+from typing import Any
 
-from floatpose.benchmarks.report import benchmark_parser, chosen_estimator, publish
+from floatpose.benchmarks.report import Table, benchmark_parser, chosen_estimator, publish
 from floatpose.runtime.cli import one_line_errors, say
 
-HEADINGS = (
-    "file",
-    "turn",
-    "subjects",
-    "found %",
-    "AP",
-    "AP50",
-    "AP75",
-    "AR",
-    "mean px",
-    "median px",
-)
+POSE_COLUMNS = {
+    "subjects": "subjects",
+    "found": "found %",
+    "ap": "AP",
+    "ap50": "AP50",
+    "ap75": "AP75",
+    "ar": "AR",
+    "mean_error_px": "mean px",
+    "median_error_px": "median px",
+}
+
+Result = dict[str, Any]
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -27,21 +31,53 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--val", "--labels", required=True, nargs="+", type=Path, metavar="PATH", help="labels")
     add("--boxes", choices=["given", "detector"], default="given", help="default: given")
     add("--turn", nargs="+", type=float, default=[0.0], metavar="DEGREES", help="turn the images")
+    add("--mediapipe", metavar="PYTHON", help="of an environment with mediapipe==0.10.21")
     arguments = parser.parse_args(argv)
     if not all(map(math.isfinite, arguments.turn)):
         parser.error("--turn takes degrees")
     with one_line_errors(parser.prog, extra="accuracy"):
-        from floatpose.benchmarks.accuracy import measure_accuracy  # Needs pycocotools.
-        from floatpose.train.formats.any_format import read_labels
+        results = _results(arguments)
+        publish(arguments, {"boxes": arguments.boxes, "results": results}, *_tables(results))
 
-        estimator = chosen_estimator(arguments)
-        results, rows = [], []
-        for file in [read_labels(path, "val") for path in arguments.val]:
-            for turn in arguments.turn:
-                say(
-                    f"Scoring {len(file.images)} images of {file.title}, turned by {turn:g} degrees"
-                )
-                figures = measure_accuracy(estimator, file, arguments.boxes == "detector", turn)
-                results.append({"file": file.title, "turn": turn, **figures.rounded()})
-                rows.append((file.title, f"{turn:g}", *dict(figures).values()))
-        publish(arguments, {"boxes": arguments.boxes, "results": results}, [HEADINGS, *rows])
+
+def _results(arguments: argparse.Namespace) -> list[Result]:
+    # These need pycocotools.
+    from floatpose.benchmarks.accuracy import Contestant, answers_of, as_contestant
+    from floatpose.benchmarks.finding import finding_figures
+    from floatpose.benchmarks.mediapipe_link import started_mediapipe
+    from floatpose.runtime.skeleton import COCO17
+    from floatpose.train.formats.any_format import read_labels
+
+    contestants = [as_contestant(arguments.model, chosen_estimator(arguments))]
+    files = [read_labels(path, "val") for path in arguments.val]
+    own_detector, results = arguments.boxes == "detector", []
+    with ExitStack() as stack:
+        if arguments.mediapipe:
+            peer = stack.enter_context(started_mediapipe(arguments.mediapipe, "stills"))
+            contestants.append(Contestant(peer.name, COCO17, peer.poses))
+        for contestant, file, turn in product(contestants, files, arguments.turn):
+            say(f"Scoring {contestant.name} on {file.title}, turned by {turn:g} degrees")
+            answers = answers_of(contestant, file, own_detector, turn)
+            groups = {group: part.rounded() for group, part in answers.by_orientation().items()}
+            results.append(
+                {"model": contestant.name, "file": file.title, "turn": turn}
+                | answers.figures().rounded()
+                | {"by_orientation": groups}
+                | ({"finding": finding_figures(answers, file)} if own_detector else {})
+            )
+    return results
+
+
+def _tables(results: list[Result]) -> list[Table]:
+    """The second has a column for each result, since it has more figures than fit across."""
+    titles = [(r["model"], r["file"], f"{r['turn']:g}") for r in results]
+    rows = [(*t, *map(r.get, POSE_COLUMNS)) for t, r in zip(titles, results, strict=True)]
+    details = [
+        {f"AR {group}": part["ar"] for group, part in result["by_orientation"].items()}
+        | result.get("finding", {})
+        for result in results
+    ]
+    names = dict.fromkeys(name for detail in details for name in detail)
+    more = [(name, *(detail.get(name) for detail in details)) for name in names]
+    tables: list[Table] = [[("model", "file", "turn", *POSE_COLUMNS.values()), *rows]]
+    return [*tables, [("", *map("\n".join, titles)), *more]] if more else tables

@@ -7,7 +7,7 @@ import numpy as np
 
 from floatpose.runtime.poses import Pose
 from floatpose.runtime.skeleton import Skeleton
-from floatpose.train.labels import LabelFile, Subject
+from floatpose.train.labels import LabelFile, LabelledImage, Subject
 from floatpose.train.scoring import PoseFigures, score_poses
 
 ORIENTATIONS = ("upright", "sideways", "inverted")
@@ -23,18 +23,21 @@ def orientation_of(subject: Subject, skeleton: Skeleton) -> str | None:
 def score_by_orientation(
     file: LabelFile, predictions: Sequence[Sequence[Pose]], skeleton: Skeleton
 ) -> dict[str, PoseFigures]:
-    """`predictions` has a pose for each posed subject of each image. Empty groups are left out."""
+    """`predictions` has a list for each image. Empty groups are left out."""
     figures = {}
     for group in ORIENTATIONS:
-        images, guesses = [], []
-        for image, poses in zip(file.images, predictions, strict=True):
-            pairs = zip(image.posed_subjects(), poses, strict=True)
-            pairs_in_group = [pair for pair in pairs if orientation_of(pair[0], skeleton) == group]
-            if pairs_in_group:
-                subjects, their_poses = zip(*pairs_in_group, strict=True)
-                images.append(replace(image, subjects=subjects))
-                guesses.append(their_poses)
-        if images:
-            part = replace(file, images=tuple(images))
+        pairs = zip((_only(group, i, skeleton) for i in file.images), predictions, strict=True)
+        if in_group := [(image, poses) for image, poses in pairs if image.posed_subjects()]:
+            images, guesses = zip(*in_group, strict=True)
+            part = replace(file, images=images)
             figures[group] = score_poses(part, guesses, skeleton.oks_sigmas())
     return figures
+
+
+def _only(group: str, image: LabelledImage, skeleton: Skeleton) -> LabelledImage:
+    """The other subjects keep their boxes, so that a pose of one of them is no mistake."""
+    subjects = (
+        replace(s, labelled=s.labelled & (orientation_of(s, skeleton) == group))
+        for s in image.subjects
+    )
+    return replace(image, subjects=tuple(subjects))

@@ -12,9 +12,10 @@ from pathlib import Path
 from floatpose.benchmarks.fps import Speed, Stopwatch, pipeline_speed, plain_loop_speed
 from floatpose.benchmarks.fps_report import Contender, Loaded, speed_tables, write_plot
 from floatpose.benchmarks.loads import loads
-from floatpose.benchmarks.peers import mediapipe_speed, wrapped_networks
+from floatpose.benchmarks.mediapipe_link import mediapipe_speed
 from floatpose.benchmarks.report import benchmark_parser, machine_name, publish
 from floatpose.benchmarks.startup import measure_startup
+from floatpose.export.model_command import export
 from floatpose.runtime.arrays import Image
 from floatpose.runtime.cli import Parser, at_least, one_line_errors, say
 from floatpose.runtime.errors import InputError
@@ -49,7 +50,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         figures = {"backend": estimator.backend, "precision": estimator.precision, **first}
         figures |= {"source": source, "contenders": [c.record() for c in contenders]}
         figures["sweep"] = [row.record() for row in sweep]
-        arguments.model = " and ".join(arguments.model)
         publish(arguments, figures, *speed_tables(contenders, sweep), decimals=2)
         if arguments.plot:
             write_plot(arguments.plot, contenders, sweep, machine_name())
@@ -106,7 +106,8 @@ def _contenders(
     plain = None
     if arguments.plain_loop:
         detector, pose = arguments.plain_loop
-        plain = wrapped_networks(detector, pose, arguments.threads, scratch)
+        export([f"--pose={pose}", f"--detector={detector}", f"--out={scratch / 'third-party'}"])
+        plain = Estimator(scratch / "third-party", "cpu", arguments.threads)
         watches["third-party networks, our pipeline"] = Stopwatch(plain)
     speeds: dict[str, list[Speed]] = defaultdict(list)
     for number in range(arguments.rounds):
@@ -116,7 +117,7 @@ def _contenders(
         if plain:
             speeds["third-party networks, plain loop"].append(plain_loop_speed(plain, moments))
         if arguments.mediapipe:
-            name, speed = mediapipe_speed(arguments.mediapipe, frames, scratch)
+            name, speed = mediapipe_speed(arguments.mediapipe, frames)
             speeds[name].append(speed)
     return [
         Contender(

@@ -91,7 +91,8 @@ def publish(
     arguments: argparse.Namespace, figures: Mapping[str, Any], *tables: Table, decimals: int = 1
 ) -> None:
     """`figures` are the tables' content, for programs."""
-    subject = {"model": arguments.model} if "model" in arguments else {}
+    model = getattr(arguments, "model", None)
+    subject = {"model": " and ".join(model) if isinstance(model, list) else model} if model else {}
     report = {"version": REPORT_VERSION, **subject, "hardware": hardware(), **figures}
     if arguments.json == "-":
         print(json.dumps(report, indent=1))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from floatpose.benchmarks.accuracy import measure_accuracy
+from floatpose.benchmarks.accuracy import answers_of, as_contestant
 from floatpose.benchmarks.label_split import write_draw
 from floatpose.benchmarks.streamed_accuracy import score_streams
 from floatpose.benchmarks.trials import Trial, train_all
@@ -75,10 +75,10 @@ def compare_variants(
             pipelines[group, SMOOTHED] = partial(Pipeline, estimator, smooth=True)
     say(f"Streaming {held_out.title} through {len(pipelines)} pipelines")
     figures = score_streams(pipelines, held_out, protocol.frame_step)
-    for trial in on_stills:
-        estimator = _exported(trial.run, stills[1], protocol.detector)
-        return figures, measure_accuracy(estimator, read_labels(stills[1], "val"))
-    return figures, None
+    if not stills:
+        return figures, None
+    single = as_contestant("stills", _exported(out / "stills", stills[1], protocol.detector))
+    return figures, answers_of(single, read_labels(stills[1], "val")).figures()
 
 
 def _first(labels: Path, val: Path, protocol: Protocol) -> list[object]:

@@ -2,6 +2,7 @@ import json
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -11,10 +12,12 @@ import pytest
 import shapes
 from support import run, succeed
 
-from floatpose.benchmarks import methods, methods_command, stc, stc_command, trials
-from floatpose.benchmarks.by_orientation import score_by_orientation
+from floatpose.benchmarks import finding, methods, methods_command, stc, stc_command, trials
+from floatpose.benchmarks.accuracy import Answers
+from floatpose.benchmarks.by_orientation import orientation_of, score_by_orientation
 from floatpose.benchmarks.fps import Stopwatch, pipeline_speed, plain_loop_speed
 from floatpose.benchmarks.label_split import write_split
+from floatpose.benchmarks.mediapipe_link import mediapipe_speed, started_mediapipe
 from floatpose.benchmarks.scenes import read_counter, with_counter
 from floatpose.benchmarks.streamed_accuracy import Tally, labelled_clips
 from floatpose.runtime import Estimator, Poses
@@ -136,6 +139,43 @@ def test_accuracy_holds_with_the_images_turned(trained, model, boxes, least):
     ]
     assert [result["turn"] for result in results] == [0, 90, 200]
     assert all(result["ar"] > least and result["median_error_px"] < 3 for result in results)
+    assert all(len(result["by_orientation"]) == 3 for result in results)
+    assert ("finding" in results[0]) == (boxes == "detector")
+
+
+def test_finding_figures_against_known_misses(trained, monkeypatch):
+    monkeypatch.setattr(finding, "PROMINENT_PIXELS", 80)
+    file, skeleton = read_coco(trained / "val.json"), Skeleton(**shapes.SKELETON)
+    empty = [number for number, image in enumerate(file.images) if not image.subjects]
+    poses, boxes = [], []
+    for number, image in enumerate(file.images):
+        tall = [s for s in image.subjects if s.box[3] - s.box[1] > 80]
+        invented = file.images[0].subjects[:1] if number in empty[:2] else ()
+        poses.append([Pose(s.keypoints, np.ones(4), s.box, 0.0) for s in (*tall, *invented)])
+        seen = [s.box for s in image.subjects if orientation_of(s, skeleton) != "inverted"]
+        boxes.append((np.reshape(seen, (-1, 4)), np.ones(len(seen))))
+    figures = finding.finding_figures(Answers(file, skeleton, poses, boxes), file)
+    assert figures["boxes find % upright"] == figures["boxes find % sideways"] == 100
+    assert figures["boxes find % inverted"] < 25
+    assert figures["prominent subjects found %"] == 100
+    assert (figures["empty images"], figures["of those, with a pose"]) == (12, 2)
+    nothing = Answers(file, skeleton, [[] for _ in poses], [])
+    assert finding.finding_figures(nothing, file)["prominent subjects found %"] == 0
+
+
+def test_a_peers_landmarks_come_back_in_frame_pixels(tmp_path):
+    python = tmp_path / "python"
+    stand_in = Path(__file__).parent / "stand_ins"
+    python.write_text(f'#!/bin/sh\nshift\nPYTHONPATH="{stand_in}" exec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    image = np.zeros((200, 300, 3), np.uint8)
+    cv2.circle(image, (210, 60), 5, (0, 0, 255), -1)
+    with started_mediapipe(str(python), "stills") as peer:
+        for boxes in (None, np.array([[180.0, 40, 260, 130], [10, 100, 60, 160]])):
+            (pose,) = peer.poses(image, boxes)
+            np.testing.assert_allclose(pose.keypoints, [[210, 60]] * 17, atol=0.3)
+    _, speed = mediapipe_speed(str(python), [image, image[100:]])
+    assert speed.subjects_per_frame == 0.5
 
 
 @pytest.mark.parametrize(("similarity", "ar"), [(1.0, 100), (0.72, 50), (0.3, 0)])
