@@ -1,13 +1,19 @@
-"""Read validated JSON, and replace files in one step."""
+"""Read validated JSON and TOML, and replace files in one step."""
 
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from floatpose.runtime.errors import InputError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -41,6 +47,20 @@ def read_json(path: Path, limit: int = MEBIBYTE) -> Any:
         raise InputError(f"{path} is nested too deeply") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
+
+
+def read_settings_file(path: Path) -> dict[str, Any]:
+    """TOML whose keys are a command's options, which may be spelt with underscores."""
+    try:
+        content = tomllib.loads(read_limited(path).decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not saved as UTF-8, as TOML must be") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    settings = {key.replace("_", "-"): value for key, value in content.items()}
+    if len(settings) < len(content):
+        raise InputError(f"{path} gives one setting twice, with - and with _")
+    return settings
 
 
 def validated(schema: type[Schema], content: Any, origin: object) -> Schema:

@@ -1,7 +1,6 @@
 """runtime-stream's settings, from its arguments and from a TOML file."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,15 +11,10 @@ from floatpose.runtime.backends.choice import BACKENDS
 from floatpose.runtime.cli import Parser, at_least, positive_number, width_x_height
 from floatpose.runtime.detector import MAX_BOXES
 from floatpose.runtime.errors import InputError
-from floatpose.runtime.files import Value, read_limited, validated
+from floatpose.runtime.files import Value, read_settings_file, validated
 from floatpose.runtime.networks import PRECISIONS
 from floatpose.runtime.outputs.targets import TARGETS
 from floatpose.runtime.tracking.tracker import DEFAULT_MAX_SUBJECTS
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 Repeatable = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 WidthByHeight = BeforeValidator(
@@ -57,7 +51,7 @@ def parse_settings(argv: Sequence[str] | None) -> StreamSettings:
     given = {
         name.replace("_", "-"): value for name, value in vars(_parser().parse_args(argv)).items()
     }
-    stored = _read_toml(given.pop("config")) if "config" in given else {}
+    stored = _stored_settings(given.pop("config")) if "config" in given else {}
     source_keys = {"camera", "source", "demo"}
     if source_keys & given.keys():
         stored = {key: value for key, value in stored.items() if key not in source_keys}
@@ -67,16 +61,8 @@ def parse_settings(argv: Sequence[str] | None) -> StreamSettings:
     return settings
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        content = tomllib.loads(read_limited(path).decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not saved as UTF-8, as TOML must be") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-    settings = {key.replace("_", "-"): value for key, value in content.items()}
-    if len(settings) < len(content):
-        raise InputError(f"{path} gives one setting twice, with - and with _")
+def _stored_settings(path: Path) -> dict[str, Any]:
+    settings = read_settings_file(path)
     validated(StreamSettings, settings, path)
     return settings
 

@@ -16,6 +16,7 @@ from floatpose.runtime import Estimator, InputError
 from floatpose.runtime.boxes import corners
 from floatpose.runtime.crop import Crop
 from floatpose.runtime.images import read_image
+from floatpose.runtime.model_folder import open_model
 from floatpose.runtime.pose_reader import PoseReader
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.runtime.sources.demo import PHOTOGRAPH
@@ -27,6 +28,7 @@ from floatpose.train.networks import build_network, load_network
 from floatpose.train.origins import open_origin, origin_path
 
 SKELETON = Skeleton(**shapes.SKELETON)
+SECOND_VERSION = {"val_share": 0.0, "preset": "default", "semi": None}
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +81,19 @@ def test_a_detector_trains_on_from_a_model_folder(model, trained, labels, tmp_pa
     assert max(load_network(tmp_path)[2].history[-1].values()) > 80, "its box AP50"
 
 
+def test_a_run_resumes_after_its_starting_model_has_changed(model, labels, tmp_path):
+    start = shutil.copytree(model, tmp_path / "start")
+    options = [*map(str, ["--labels", labels, "--init", start, "--out", tmp_path / "run"])]
+    pose_command.main([*options, "--steps", "1"])
+    shutil.copytree(open_model("person").path, start, dirs_exist_ok=True)
+    manifest = json.loads((start / "model.json").read_text())
+    manifest["skeleton"] = json.loads((model / "model.json").read_text())["skeleton"]
+    (start / "model.json").write_text(json.dumps(manifest))
+    pose_command.main([*options, "--steps", "2"])
+    _, settings, progress = load_network(tmp_path / "run")
+    assert (settings.backbone, progress.step) == ("tiny", 2)
+
+
 def test_a_folder_with_a_shipped_name_needs_its_dot(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(model, "person")
@@ -90,7 +105,12 @@ def test_a_folder_with_a_shipped_name_needs_its_dot(model, tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(
-    "later_fields", [{}, {"version": 2, "val_share": 0.0, "preset": "default", "semi": None}]
+    "later_fields",
+    [
+        {},
+        {"version": 2, **SECOND_VERSION},
+        {"version": 3, **SECOND_VERSION, "stc": None, "max_shrink": None},
+    ],
 )
 def test_a_run_of_an_earlier_version_opens_and_resumes(labels, tmp_path, later_fields):
     options = ["--labels", labels, "--backbone", "tiny", "--size", 64, "--out", tmp_path]

@@ -106,7 +106,7 @@ def test_tensorrt_rtx_builds_the_shipped_graphs(rtx, shipped, shipped_in, tmp_pa
     )
 
 
-@pytest.mark.parametrize("backbone", ["tiny", "mobilenetv3-skips", "resnet18"])
+@pytest.mark.parametrize("backbone", ["tiny", "mobilenetv3-light", "resnet18"])
 def test_every_kind_of_student_widens_and_builds(rtx, backbone, tmp_path):
     torch.manual_seed(0)
     spec, images = BACKBONES[backbone], demo_images((64, 64))

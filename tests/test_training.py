@@ -14,7 +14,7 @@ from support import command, eventually, running
 
 from floatpose.runtime import InputError
 from floatpose.runtime.skeleton import Skeleton
-from floatpose.train import loop, pose_command, pose_samples
+from floatpose.train import augment, loop, pose_command, pose_samples
 from floatpose.train.backbone_specs import BACKBONES
 from floatpose.train.detector_loss import detector_losses
 from floatpose.train.detector_net import DetectorNet
@@ -65,6 +65,30 @@ def test_augmented_labels_stay_on_their_joints(labels, monkeypatch):
     assert (down[:, 1] * across[:, 0] - down[:, 0] * across[:, 1] > 0).all(), "sides are swapped"
     assert (down[:, 1] < 0).any(), "nobody is upside down"
     assert {0, 4} < set(in_view.sum(dim=1).tolist()), "no empty crops, or no partial bodies"
+
+
+@pytest.mark.parametrize("trouble", ["_shaken", "_dazzled", "_dim", "_coarse"])
+def test_a_harsh_camera_changes_the_picture_and_moves_nothing(trouble):
+    image, random = np.zeros((60, 80, 3), np.uint8), np.random.default_rng(0)
+    cv2.circle(image, (50, 20), 8, (255, 255, 255), -1)
+    for _ in range(20):
+        result = getattr(augment, trouble)(image, random)
+        assert (result.shape, result.dtype) == (image.shape, image.dtype)
+        assert np.abs(result.astype(int) - image).max() > 30
+        grey = result.mean(axis=2)
+        around = grey[8:33, 38:63]
+        rows, columns = np.nonzero(around > (around.max() + np.median(around)) / 2)
+        np.testing.assert_allclose([columns.mean(), rows.mean()], 12, atol=1)
+
+
+def test_a_piece_of_a_neighbour_comes_from_its_joint_and_hides_little():
+    image, other = np.zeros((2, 90, 70, 3), np.uint8)
+    cv2.circle(other, (20, 60), 4, (255, 255, 255), -1)
+    for seed in range(20):
+        joints, random = np.array([[20.0, 60.0]]), np.random.default_rng(seed)
+        result = augment.overlaid(image, other | 40, joints, random)
+        assert result.max() == 255
+        assert result.any(axis=2).mean() < 0.2
 
 
 def test_a_keypoint_that_a_file_lacks_is_left_out_of_the_loss(labels):

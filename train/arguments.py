@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from floatpose.runtime.cli import Parser, at_least, one_line_errors, positive_number, width_x_height
+from floatpose.train.recipe import parse_with_recipe
 
 DEFAULT_MINUTES = 60
 DEFAULT_BATCH_SIZE = 16
@@ -21,7 +22,8 @@ def training_parser(
     )
     add = parser.add_argument
     files: dict[str, Any] = {"nargs": "+", "action": "extend", "type": Path, "metavar": "PATH"}
-    add("--labels", required=True, help="COCO, DeepLabCut, YOLO-pose or SLEAP labels", **files)
+    add("--config", type=Path, metavar="FILE", help="these settings as TOML")
+    add("--labels", default=[], help="COCO, DeepLabCut, YOLO-pose or SLEAP labels", **files)
     add("--val", default=[], help="the same, to validate on", **files)
     add(
         "--val-share",
@@ -30,7 +32,7 @@ def training_parser(
         help=f"without --val, hold this much out, by video (default: {DEFAULT_VAL_SHARE})",
     )
     add("--dry-run", action="store_true", help="draw the labels as they were read, and stop")
-    add("--out", required=True, type=Path, metavar="RUN", help="the run folder")
+    add("--out", type=Path, metavar="RUN", help="the run folder")
     add("--cache", type=Path, metavar="DIR", help="default: footage-cache, beside the run folder")
     add("--backbone", choices=backbones, help=f"default: {backbones[0]}")
     add("--size", type=width_x_height, metavar="WxH", help="the network's input, in pixels")
@@ -42,6 +44,7 @@ def training_parser(
         help="download the backbone's weights from huggingface.co, once (default: yes)",
     )
     add("--freeze", type=at_least(0), default=0, metavar="N", help="fix the first N stages")
+    add("--harsh", action="store_true", help="train on dim, dazzled and shaken images too")
     add("--steps", type=at_least(1), metavar="N", help="stop after N steps")
     add("--minutes", type=positive_number, help=f"default without --steps: {DEFAULT_MINUTES}")
     add("--batch-size", type=at_least(1), metavar="N", help=f"default: {DEFAULT_BATCH_SIZE}")
@@ -57,8 +60,10 @@ def training_parser(
 def run_training(
     kind: Literal["pose", "detector"], parser: Parser, argv: Sequence[str] | None
 ) -> None:
-    arguments = parser.parse_args(argv)
     with one_line_errors(parser.prog, extra="train"):
+        arguments = parse_with_recipe(parser, argv)
+        if not (arguments.labels and arguments.out):
+            parser.error("--labels and --out are required")
         from floatpose.train.launch import launch  # Slow to import, and optional.
 
         launch(kind, arguments)

@@ -16,11 +16,11 @@ from floatpose.train.holding_out import RunLabels
 from floatpose.train.labels import LabelFile
 from floatpose.train.methods import SemiSupervision, Stc
 from floatpose.train.networks import Network
-from floatpose.train.origins import open_origin
-from floatpose.train.pose_loss import MAP_ERRORS
-from floatpose.train.pose_net import PoseNet
+from floatpose.train.origins import Origin, open_origin
 from floatpose.train.pose_task import pose_task
+from floatpose.train.semi.distillation import distillation
 from floatpose.train.semi.task import semi_supervised
+from floatpose.train.semi.teachers_labels import teachers_labels
 from floatpose.train.settings import Settings
 from floatpose.train.stc.context import report_context, with_context
 from floatpose.train.stc.task import stc_task
@@ -38,12 +38,16 @@ def assembled_task(
     )
     epoch = sum(len(image.posed_subjects()) for file in labels for image in file.images)
     if isinstance(net, DetectorNet):
-        return detector_task(net, labels, val, settings.max_shrink), epoch
-    assert settings.skeleton
-    task = pose_task(net, settings.skeleton, labels, val, MAP_ERRORS[settings.preset])
-    if settings.semi:
-        teacher = _frozen_teacher(settings, labels, device)
-        footage = _footage(settings.semi, read, cache, None)
+        return detector_task(net, labels, val, settings), epoch
+    task = pose_task(net, settings, labels, val)
+    if semi := settings.semi:
+        origin = _teacher(semi, settings)
+        footage = _footage(semi, read, cache, None)
+        if origin and semi.cache_teacher:
+            taught = teachers_labels(origin, footage, cache, device)
+            return distillation(task, settings, taught), len(footage)
+        teacher = origin.network(labels).requires_grad_(False).to(device) if origin else None
+        assert not isinstance(teacher, DetectorNet)
         return semi_supervised(task, settings, footage, teacher), len(footage)
     if stc := settings.stc:
         if stc.has_context:
@@ -67,17 +71,13 @@ def _with_context(
     return labels, [with_context(file, step, {}, cache) for file in val]
 
 
-def _frozen_teacher(
-    settings: Settings, labels: Sequence[LabelFile], device: torch.device
-) -> PoseNet | None:
-    if not (settings.semi and settings.semi.teacher and settings.skeleton):
+def _teacher(semi: SemiSupervision, settings: Settings) -> Origin | None:
+    if not (semi.teacher and settings.skeleton):
         return None
-    origin = open_origin(settings.semi.teacher, "pose")
+    origin = open_origin(semi.teacher, "pose")
     if not origin.skeleton or origin.skeleton.names != settings.skeleton.names:
         raise InputError(f"--teacher {origin.path} has other keypoints: see --skeleton")
-    teacher = origin.network(labels)
-    assert isinstance(teacher, PoseNet)
-    return teacher.requires_grad_(False).to(device)
+    return origin
 
 
 def _footage(

@@ -3,8 +3,10 @@
 import cv2
 import numpy as np
 
-from floatpose.runtime.arrays import Image
-from floatpose.runtime.crop import size_of
+from floatpose.runtime.arrays import Array, Image
+from floatpose.runtime.crop import rotation, size_of
+
+TROUBLE_SHARE = 0.06
 
 
 def relit(image: Image, random: np.random.Generator) -> Image:
@@ -33,3 +35,56 @@ def occluded(image: Image, random: np.random.Generator) -> Image:
         cover if random.random() < 0.5 else random.integers(0, 256, 3)
     )
     return result
+
+
+def overlaid(image: Image, other: Image, joints: Array, random: np.random.Generator) -> Image:
+    """Put a piece of another body, from around one of its `joints`, in front of this one."""
+    if not len(joints):
+        return image
+    size = np.array(size_of(image))
+    middle = size * random.uniform(0.1, 0.9, 2)
+    shift = np.column_stack([np.eye(2), middle - random.choice(joints)])
+    moved = cv2.warpAffine(other, shift, size_of(image), borderMode=cv2.BORDER_REPLICATE)
+    axes = np.rint(size.max() * random.uniform(0.06, (0.12, 0.22))).astype(int).tolist()
+    cover = np.zeros(image.shape[:2], np.float32)
+    cv2.ellipse(cover, middle.astype(int).tolist(), axes, random.uniform(0, 180), 0, 360, (1,), -1)
+    soft = cv2.blur(cover, (5, 5))
+    return cv2.blendLinear(moved, image, soft, 1 - soft)
+
+
+def degraded(image: Image, random: np.random.Generator) -> Image:
+    """Now and then, the view through a camera that is out of its depth."""
+    for trouble in (_shaken, _dazzled, _dim, _coarse):
+        if random.random() < TROUBLE_SHARE:
+            image = trouble(image, random)
+    return image
+
+
+def _shaken(image: Image, random: np.random.Generator) -> Image:
+    reach = int(random.integers(1, 5))
+    x, y = np.rint(rotation(random.uniform(0, 180))[0] * reach).astype(int).tolist()
+    streak = np.zeros((2 * reach + 1,) * 2, np.float32)
+    cv2.line(streak, (reach - x, reach - y), (reach + x, reach + y), (1,))
+    return cv2.filter2D(image, -1, streak / streak.sum())
+
+
+def _dazzled(image: Image, random: np.random.Generator) -> Image:
+    """A veil of light that is thicker in some places."""
+    veil = cv2.resize(random.uniform(0.15, 0.8, (3, 3)).astype(np.float32), size_of(image))
+    light = np.full_like(image, random.integers(205, 256, 3))
+    return cv2.blendLinear(light, image, veil, 1 - veil)
+
+
+def _dim(image: Image, random: np.random.Generator) -> Image:
+    noise = random.uniform(1, 5) * random.standard_normal(image.shape, np.float32)
+    return np.clip(random.uniform(0.15, 0.45) * image + noise + 15, 0, 255).astype(np.uint8)
+
+
+def _coarse(image: Image, random: np.random.Generator) -> Image:
+    """Few pixels, heavily compressed."""
+    size = np.ceil(np.multiply(size_of(image), random.uniform(0.35, 0.8))).astype(int).tolist()
+    small = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    _, jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(25, 70))])
+    decoded = cv2.imdecode(jpeg, cv2.IMREAD_COLOR)
+    assert decoded is not None
+    return cv2.resize(decoded, size_of(image))

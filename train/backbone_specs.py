@@ -1,6 +1,6 @@
 """The backbones on offer, and the settings that suit each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from floatpose.runtime.arrays import Size
 
@@ -22,22 +22,36 @@ class BackboneSpec:
     """Whether its convolutions stay accurate when they compute in eight bits."""
     has_skips: bool = False
     """Whether the pose head also reads the backbone's finer maps."""
+    neck_width: int | None = None
+    """Channels that the last map is narrowed to before the pose head."""
+    has_focus: bool = False
+    """Whether it is a transformer whose later blocks leave the background out."""
 
 
+_DINOV2 = BackboneSpec(
+    "vit_small_patch14_dinov2.lvd142m",
+    pose_size=(140, 168),
+    head_widths=(96, 64),
+    # Its features are fragile: at 8 times this rate, the loss stalls far higher.
+    rate_factor=0.018,
+    rate_decay=0.9,
+    stride=14,
+    is_transformer=True,
+)
 BACKBONES = {
-    "dinov2-small": BackboneSpec(
-        "vit_small_patch14_dinov2.lvd142m",
-        pose_size=(140, 168),
-        head_widths=(96, 64),
-        # Its features are fragile: at 8 times this rate, the loss stalls far higher.
-        rate_factor=0.018,
-        rate_decay=0.9,
-        stride=14,
-        is_transformer=True,
-    ),
+    "dinov2-small": _DINOV2,
+    "dinov2-focus": replace(_DINOV2, head_widths=(96, 48), has_focus=True),
     "mobilenetv3": BackboneSpec("mobilenetv3_large_100.ra_in1k", (160, 160), (96, 64, 48), 0.4),
     "mobilenetv3-skips": BackboneSpec(
         "mobilenetv3_large_100.ra_in1k", (160, 160), (96, 64, 48), 0.4, has_skips=True
+    ),
+    "mobilenetv3-light": BackboneSpec(
+        "mobilenetv3_large_100.ra_in1k",
+        (128, 160),
+        (96, 64, 32),
+        0.4,
+        has_skips=True,
+        neck_width=160,
     ),
     "mobilenetv3-short": BackboneSpec(
         "mobilenetv3_large_100.ra_in1k", (128, 128), (64, 48), 0.5, stride=16, has_skips=True

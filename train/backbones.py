@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from floatpose.runtime.arrays import Size
 from floatpose.runtime.errors import FloatposeError
+from floatpose.train import focus
 from floatpose.train.backbone_specs import BackboneSpec
 
 
@@ -67,8 +68,23 @@ class _Transformer(Backbone):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         patches = self.model.forward_features(images)[:, self.model.num_prefix_tokens :]
+        return [self._as_map(patches)]
+
+    def _as_map(self, patches: Tensor) -> Tensor:
         rows, columns = self.model.patch_embed.grid_size
-        return [patches.reshape(-1, rows, columns, self.channels[0]).permute(0, 3, 1, 2)]
+        return patches.reshape(-1, rows, columns, int(patches.shape[-1])).permute(0, 3, 1, 2)
+
+
+class _FocusedTransformer(_Transformer):
+    """Its first map has each judge's logit for each patch."""
+
+    def __init__(self, name: str, size: Size, pretrained: bool) -> None:
+        super().__init__(name, size, pretrained)
+        self.focus = focus.Focus(self.model.embed_dim)  # In no stage: it learns as a head does.
+        self.channels = [len(focus.KEPT_SHARES), focus.WIDTH]
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return [*map(self._as_map, self.focus.read(self.model, images))]
 
 
 class _Convolutional(Backbone):
@@ -126,7 +142,8 @@ def build_backbone(spec: BackboneSpec, size: Size, pretrained: bool) -> Backbone
     if spec.timm_name is None:
         return _Tiny()
     if spec.is_transformer:
-        return _Transformer(spec.timm_name, size, pretrained)
+        kind = _FocusedTransformer if spec.has_focus else _Transformer
+        return kind(spec.timm_name, size, pretrained)
     return _Convolutional(spec.timm_name, spec.stride, pretrained)
 
 

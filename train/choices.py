@@ -66,6 +66,7 @@ def chosen_settings(
         "budget": Budget(steps=arguments.steps, minutes=minutes),
         "val_share": val_share,
         "preset": arguments.preset,
+        "harsh": arguments.harsh,
     }
     if skeleton and is_stc:
         content["stc"] = chosen_stc(arguments, skeleton, parent)

@@ -7,7 +7,7 @@ from floatpose.train.backbone_specs import BACKBONES
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    pyramids = [name for name, spec in BACKBONES.items() if spec.stride == 32]
+    pyramids = [n for n, spec in BACKBONES.items() if spec.stride == 32 and not spec.neck_width]
     parser = training_parser(
         "train-detector",
         "Train a detector that finds one kind of subject at any angle.",

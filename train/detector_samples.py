@@ -11,7 +11,7 @@ from floatpose.runtime.arrays import Array, Image, Size
 from floatpose.runtime.boxes import areas, bounds, corners, outline
 from floatpose.runtime.crop import Crop, inside, size_of
 from floatpose.runtime.errors import InputError
-from floatpose.train.augment import occluded, relit
+from floatpose.train.augment import degraded, occluded, relit
 from floatpose.train.detector_grid import assign_cells, cells_within, grid_cells
 from floatpose.train.labels import LabelFile, LabelledImage, Subject, thinned
 
@@ -54,12 +54,16 @@ class DetectorSamples:
     """Draws from each label file equally often, so that a small file is not drowned."""
 
     def __init__(
-        self, files: Sequence[LabelFile], size: Size, max_shrink: float | None = None
+        self,
+        files: Sequence[LabelFile],
+        size: Size,
+        max_shrink: float | None = None,
+        harsh: bool = False,
     ) -> None:
         if not any(image.subjects for file in files for image in file.images):
             raise InputError("the label files have no subjects")
         self._files, self._size = files, size
-        self._max_shrink = max_shrink
+        self._max_shrink, self._harsh = max_shrink, harsh
         complete = np.mean([np.mean([image.complete for image in file.images]) for file in files])
         # Where bystanders may be unlabelled, nothing is taught if other images show background.
         # Failing that, whatever already looks like a subject is left alone.
@@ -92,7 +96,8 @@ class DetectorSamples:
             crop = _as_tile(crop, self._max_shrink, labelled_image.boxes(), size_of(image), random)
         pixels = occluded(crop.cut(image), random) if random.random() < 0.2 else crop.cut(image)
         is_mirrored = random.random() < 0.5
-        canvas[top:bottom, left:right] = relit(pixels[:, ::-1] if is_mirrored else pixels, random)
+        pixels = relit(pixels[:, ::-1] if is_mirrored else pixels, random)
+        canvas[top:bottom, left:right] = degraded(pixels, random) if self._harsh else pixels
 
         def on_canvas(points: Array) -> Array:
             moved = crop.from_frame(points)

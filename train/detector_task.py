@@ -15,6 +15,7 @@ from floatpose.train.device import as_graph
 from floatpose.train.labels import LabelFile, thinned
 from floatpose.train.reports import SHEET_TILES, TILE_SIZE
 from floatpose.train.scoring import score_boxes
+from floatpose.train.settings import Settings
 from floatpose.train.task import Measures, Task, stacked
 
 VALIDATION_IMAGES = 128
@@ -23,12 +24,9 @@ VALIDATION_THRESHOLD = 0.1
 
 
 def detector_task(
-    net: DetectorNet,
-    labels: Sequence[LabelFile],
-    val: Sequence[LabelFile],
-    max_shrink: float | None,
+    net: DetectorNet, labels: Sequence[LabelFile], val: Sequence[LabelFile], settings: Settings
 ) -> Task:
-    usual = Detector(as_graph(net, net.output_names), net.size, max_shrink=max_shrink)
+    usual = Detector(as_graph(net, net.output_names), net.size, max_shrink=settings.max_shrink)
 
     def validate() -> dict[str, float]:
         detector = replace(usual, threshold=VALIDATION_THRESHOLD)
@@ -42,7 +40,7 @@ def detector_task(
     return Task(
         net=net,
         backbone=net.backbone,
-        draw=DetectorSamples(labels, net.size, max_shrink),
+        draw=DetectorSamples(labels, net.size, settings.max_shrink, settings.harsh),
         measure=lambda samples, _: Measures(detector_losses(net, *stacked(samples, net))),
         validate=validate,
         illustrate=partial(_tiles, usual, val or labels),

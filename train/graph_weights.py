@@ -4,6 +4,7 @@ Export changes three things. It may round weights to eight bits, it loses the na
 it changes, and it folds batch norm into the convolution before it.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
@@ -67,8 +68,8 @@ def _module_name(scope: str) -> str:
 
 
 def _plain(name: str) -> str:
-    """A scope names timm's model only where that is called as a whole."""
-    return name.replace("backbone.model.", "backbone.")
+    """A scope names a part of the backbone only where that is called as a whole."""
+    return re.sub(r"^backbone\.(model|focus)\.", "backbone.", name)
 
 
 @torch.no_grad()

@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -41,6 +42,9 @@ def launch(kind: Literal["pose", "detector"], arguments: argparse.Namespace) -> 
     read = read_run_labels(arguments.labels, arguments.val, val_share)
     labels, val = read.train, read.val
     parent = open_origin(origin_path(arguments.init), kind) if arguments.init else None
+    if parent and started and started.init == parent.path:
+        # A release may ship another network under the same name, and this run has its own by now.
+        parent = replace(parent, backbone=started.backbone, size=started.size, head=started.head)
     skeleton = _skeleton(arguments.skeleton, started or parent, labels) if kind == "pose" else None
     for note in read.notes:
         log.info(note)

@@ -71,6 +71,7 @@ def chosen_semi_supervision(
         unlabelled=tuple(path.resolve() for path in arguments.unlabelled),
         detector=_detector(arguments, skeleton, parent),
         teacher=teacher if method == "pseudopose" else None,
+        cache_teacher=arguments.cache_teacher,
         without=tuple(part for part in PARTS if part in arguments.without),
         weights=LossWeights(
             **{name: getattr(arguments, f"{name}_weight") or weights[name] for name in weights}
@@ -83,7 +84,8 @@ def _refuse_unused_options(arguments: argparse.Namespace, method: str) -> None:
     is_used = {
         "unlabelled": method != "supervised",
         "detector": has_clips or method in RECIPES,
-        "teacher": method == "pseudopose",
+        **dict.fromkeys(["teacher", "cache_teacher"], method == "pseudopose"),
+        "harsh": not is_stc,
         "without": method in ("physastro", "stc"),
         "consistency_weight": method in RECIPES,
         **dict.fromkeys(["orientation_weight", "refinement_weight"], method == "physastro"),

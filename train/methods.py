@@ -62,6 +62,8 @@ class SemiSupervision(Value):
     unlabelled: tuple[Path, ...]
     detector: Path | None
     teacher: Path | None
+    cache_teacher: bool = False
+    """Whether the frozen teacher reads each subject once, and not at every step."""
     without: tuple[Part, ...]
     weights: LossWeights
 

@@ -56,6 +56,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         help="finds the subjects in footage (default: --init's, or for people the shipped one)",
     )
     add("--teacher", metavar="RUN|MODEL", help="pseudopose's frozen teacher (default: --init)")
+    add("--cache-teacher", action="store_true", help="that teacher reads each subject only once")
     add(
         "--without",
         nargs="+",

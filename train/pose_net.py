@@ -23,6 +23,11 @@ class PoseOutput(NamedTuple):
     """(B, K, 2) in crop pixels."""
     score_logits: Tensor
     """(B, K)."""
+    focus_logits: Tensor | None = None
+    """(B, judges, rows, columns) where the backbone chose its patches."""
+
+    def rows(self, rows: slice) -> "PoseOutput":
+        return PoseOutput(*(field[rows] for field in self if field is not None))
 
 
 class PoseNet(nn.Module):
@@ -30,9 +35,10 @@ class PoseNet(nn.Module):
 
     def __init__(self, spec: BackboneSpec, size: Size, count: int, pretrained: bool) -> None:
         super().__init__()
-        self.size = size
+        self.size, self.has_focus = size, spec.has_focus
         self.normalise = Normalise()
         self.backbone = build_backbone(spec, size, pretrained)
+        self.neck: nn.Module = nn.Identity()
         width = self.build_head(spec, count)
         self.cell_pixels = spec.stride / 2 ** len(self.upsample)
         self.map_size = round(size[0] / self.cell_pixels), round(size[1] / self.cell_pixels)
@@ -43,6 +49,9 @@ class PoseNet(nn.Module):
 
     def build_head(self, spec: BackboneSpec, count: int) -> int:
         """Make `upsample`, whose every layer doubles the map, and `skips`. Gives their width."""
+        last = self.backbone.channels[-1]
+        if spec.neck_width:
+            self.neck, last = conv_block(last, spec.neck_width, 1), spec.neck_width
         self.upsample = nn.Sequential(
             *(
                 nn.Sequential(
@@ -50,7 +59,7 @@ class PoseNet(nn.Module):
                     nn.BatchNorm2d(after),
                     nn.ReLU(inplace=True),
                 )
-                for before, after in pairwise((self.backbone.channels[-1], *spec.head_widths))
+                for before, after in pairwise((last, *spec.head_widths))
             )
         )
         finer = self.backbone.channels[-2::-1] if spec.has_skips else []
@@ -58,10 +67,13 @@ class PoseNet(nn.Module):
         return spec.head_widths[-1]
 
     def predict(self, images: Tensor) -> PoseOutput:
-        return self.located(self.upsampled(self.backbone(self.normalise(images))))
+        levels = self.backbone(self.normalise(images))
+        output = self.located(self.upsampled(levels))
+        return output._replace(focus_logits=levels[0].float()) if self.has_focus else output
 
     def upsampled(self, levels: list[Tensor]) -> Tensor:
         *finer, features = levels
+        features = self.neck(features)
         for level, upsample in enumerate(self.upsample):
             features = upsample(features)
             if level < len(self.skips):

@@ -17,7 +17,7 @@ from floatpose.runtime.boxes import (
 )
 from floatpose.runtime.crop import BODY_PADDING, Crop, inside, rotation, size_of
 from floatpose.runtime.skeleton import Skeleton
-from floatpose.train.augment import occluded, relit
+from floatpose.train.augment import degraded, occluded, overlaid, relit
 from floatpose.train.labels import LabelFile, LabelledImage, Subject, with_poses
 
 # The runtime turns most crops upright. The rest teach the first look, which finds the turn.
@@ -27,6 +27,7 @@ EMPTY_SHARE = 0.06
 PARTIAL_SHARE = 0.14
 OCCLUDED_SHARE = 0.2
 LOOSE_SHARE = 0.1
+OVERLAID_SHARE = 0.12
 # Less of a body than this is a blur that teaches nothing.
 MIN_PART_PIXELS = 32
 NOBODY = -1
@@ -48,10 +49,15 @@ class PoseSamples:
     """Draws from each label file equally often, so that a small file is not drowned."""
 
     def __init__(
-        self, files: Sequence[LabelFile], skeleton: Skeleton, size: Size, slip: float = 1.0
+        self,
+        files: Sequence[LabelFile],
+        skeleton: Skeleton,
+        size: Size,
+        slip: float = 1.0,
+        harsh: bool = False,
     ) -> None:
         """`slip` scales how far a crop may lie off its body."""
-        self._skeleton, self._size, self._slip = skeleton, size, slip
+        self._skeleton, self._size, self._slip, self._harsh = skeleton, size, slip, harsh
         self.subjects: list[tuple[LabelFile, LabelledImage, Subject]] = []
         shares = []
         for file in files:
@@ -66,22 +72,41 @@ class PoseSamples:
         self._backgrounds = [image for image in images if image.complete] or images
 
     def __call__(self, random: np.random.Generator) -> PoseSample:
-        sample = self.undisturbed(random)
-        image = occluded(sample.image, random) if random.random() < OCCLUDED_SHARE else sample.image
-        return sample._replace(image=relit(image, random))
+        return self._disturbed(self.undisturbed(random), random)
+
+    def like_these(
+        self, image: Image, subject: Subject, covered: Array, random: np.random.Generator
+    ) -> PoseSample:
+        """A sample of a subject that is in none of the files."""
+        sample = self._cropped([image], subject, covered, random)
+        return self._disturbed(self._either_way(sample, random), random)
 
     def undisturbed(self, random: np.random.Generator) -> PoseSample:
         """Where a frame has neighbours, the same crop of each follows below its own."""
         sample = self._empty(random) if random.random() < EMPTY_SHARE else None
-        sample = sample or self._with_subject(random)
-        if self._skeleton.mirror_pairs is not None and random.random() < 0.5:
-            sample = mirrored(sample, self._skeleton)
-        return sample
+        return self._either_way(sample or self._with_subject(random), random)
+
+    def _either_way(self, sample: PoseSample, random: np.random.Generator) -> PoseSample:
+        is_mirrored = self._skeleton.mirror_pairs is not None and random.random() < 0.5
+        return mirrored(sample, self._skeleton) if is_mirrored else sample
+
+    def _disturbed(self, sample: PoseSample, random: np.random.Generator) -> PoseSample:
+        image = occluded(sample.image, random) if random.random() < OCCLUDED_SHARE else sample.image
+        if self._harsh and random.random() < OVERLAID_SHARE:
+            other = self._with_subject(random)
+            image = overlaid(image, other.image, other.keypoints[other.in_view], random)
+        image = relit(image, random)
+        return sample._replace(image=degraded(image, random) if self._harsh else image)
 
     def _with_subject(self, random: np.random.Generator) -> PoseSample:
         pick = int(np.searchsorted(self._cumulative_share[:-1], random.random()))
         file, labelled_image, subject = self.subjects[pick]
-        frames = labelled_image.read_with_neighbours()
+        sample = self._cropped(labelled_image.read_with_neighbours(), subject, file.covered, random)
+        return sample._replace(subject=pick)
+
+    def _cropped(
+        self, frames: list[Image], subject: Subject, covered: Array, random: np.random.Generator
+    ) -> PoseSample:
         # The labels of the whole body give its turn even when part of it is then cut away.
         body_angle = self._skeleton.body_angle(subject.keypoints, subject.labelled) or 0.0
         if random.random() < PARTIAL_SHARE:
@@ -96,7 +121,7 @@ class PoseSamples:
         keypoints = crop.from_frame(subject.keypoints).astype(np.float32)
         in_view = in_frame & inside(keypoints, self._size)
         crops = np.vstack([crop.cut(frame) for frame in frames])
-        return PoseSample(crops, keypoints, in_view, file.covered, pick)
+        return PoseSample(crops, keypoints, in_view, covered, NOBODY)
 
     def _jittered_crop(
         self, box: Array, keypoints: Array, angle: float, random: np.random.Generator

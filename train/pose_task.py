@@ -8,14 +8,14 @@ from floatpose.runtime.boxes import corners
 from floatpose.runtime.crop import Crop
 from floatpose.runtime.overlay import draw_pose
 from floatpose.runtime.pose_reader import PoseReader
-from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.device import as_graph
 from floatpose.train.labels import LabelFile, joined, thinned, with_poses
-from floatpose.train.pose_loss import MapError, pose_losses
+from floatpose.train.pose_loss import MAP_ERRORS, pose_losses
 from floatpose.train.pose_net import PoseNet
 from floatpose.train.pose_samples import PoseSample, PoseSamples
 from floatpose.train.reports import SHEET_TILES, TILE_SIZE
 from floatpose.train.scoring import poses_in_labelled_boxes, score_poses
+from floatpose.train.settings import Settings
 from floatpose.train.task import Measures, Task, stacked
 
 # Enough to see a trend, and quick beside the training. benchmark-accuracy scores whole files.
@@ -23,12 +23,10 @@ VALIDATION_IMAGES = 64
 
 
 def pose_task(
-    net: PoseNet,
-    skeleton: Skeleton,
-    labels: Sequence[LabelFile],
-    val: Sequence[LabelFile],
-    map_error: MapError,
+    net: PoseNet, settings: Settings, labels: Sequence[LabelFile], val: Sequence[LabelFile]
 ) -> Task:
+    skeleton, map_error = settings.skeleton, MAP_ERRORS[settings.preset]
+    assert skeleton
     labels, val = ([joined(file, skeleton.names) for file in files] for files in (labels, val))
     reader = PoseReader(as_graph(net, net.output_names), net.size, skeleton)
 
@@ -48,7 +46,7 @@ def pose_task(
     return Task(
         net=net,
         backbone=net.backbone,
-        draw=PoseSamples(labels, skeleton, net.size),
+        draw=PoseSamples(labels, skeleton, net.size, harsh=settings.harsh),
         measure=measure,
         validate=validate,
         illustrate=partial(_tiles, reader, [with_poses(file) for file in val or labels]),

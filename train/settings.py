@@ -11,7 +11,7 @@ from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.backbone_specs import BACKBONES, BackboneSpec
 from floatpose.train.methods import Head, SemiSupervision, Stc
 
-RUN_VERSION = 3
+RUN_VERSION = 4
 MAX_VAL_SHARE = 0.5
 
 Preset = Literal["default", "paper"]
@@ -31,7 +31,7 @@ class Budget(Value):
 
 
 class Settings(Value):
-    version: Literal[3] = 3
+    version: Literal[4] = 4
     task: Literal["pose", "detector"]
     labels: tuple[Path, ...]
     val: tuple[Path, ...]
@@ -49,6 +49,8 @@ class Settings(Value):
     val_share: Annotated[float, Field(ge=0, le=MAX_VAL_SHARE)] = 0.0
     """How much of the labels is held out, where there is no `val`."""
     preset: Preset = "default"
+    harsh: bool = False
+    """Whether some training images are dim, dazzled, shaken, coarse or overlaid."""
     semi: SemiSupervision | None = None
     """None for training on labels alone, and for STC-Net."""
     stc: Stc | None = None
@@ -71,7 +73,7 @@ class Settings(Value):
     @classmethod
     def _migrated(cls, content: Any) -> Any:
         """Earlier versions lacked fields that have defaults, which describe their runs."""
-        is_earlier = isinstance(content, dict) and content.get("version") in (1, 2)
+        is_earlier = isinstance(content, dict) and content.get("version") in (1, 2, 3)
         return content | {"version": RUN_VERSION} if is_earlier else content
 
     @model_validator(mode="after")
@@ -83,6 +85,10 @@ class Settings(Value):
             raise ValueError(
                 f"{self.backbone} needs a size in multiples of {stride}, "
                 f"from {2 * stride} to {MAX_INPUT_SIDE}"
+            )
+        if self.stc and self.spec.has_focus:
+            raise ValueError(
+                f"STC-Net needs a backbone that keeps every patch, not {self.backbone}"
             )
         if (self.task == "pose") != (self.skeleton is not None):
             raise ValueError("a pose run, and only a pose run, has a skeleton")

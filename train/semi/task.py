@@ -17,7 +17,7 @@ from floatpose.train.footage.cache import Footage
 from floatpose.train.footage.patches import Patch
 from floatpose.train.methods import SemiSupervision
 from floatpose.train.pose_loss import MAP_ERRORS, MapError, pose_losses, score_errors
-from floatpose.train.pose_net import PoseNet, PoseOutput, expected_cells
+from floatpose.train.pose_net import PoseNet, expected_cells
 from floatpose.train.pose_samples import PoseSample, PoseSamples
 from floatpose.train.semi.collapse import CONFIDENCE, collapse_warning
 from floatpose.train.semi.occlusion import occluded_views
@@ -108,9 +108,9 @@ class _Objective:
         images, keypoints, in_view, covered, subjects = stacked([s.labelled for s in samples], net)
         # One pass, so that batch norm sees both kinds of crop together.
         everything = net.predict(torch.cat([images, views.images]))
-        output = PoseOutput(*(field[:count] for field in everything))
+        output = everything.rows(slice(count))
         losses = pose_losses(net, output, keypoints, in_view, covered, self.map_error)
-        on_views = PoseOutput(*(field[count:] for field in everything))
+        on_views = everything.rows(slice(count, None))
         # The student knows its labelled crops by heart, and would learn to be sure of everything.
         misjudged = score_errors(net, on_views, views.keypoints, views.in_view)
         losses["footage score"] = (misjudged * views.teacher_scores).mean()

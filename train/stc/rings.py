@@ -31,10 +31,7 @@ def fused_rings(net: StcNet, encoding: Encoding, rings: Array, middles: Array) -
         return net.fusion.predict(maps, scores, torch.from_numpy(warps).to(maps))
 
 
-def rows_of(output: PoseOutput, rows: slice) -> PoseOutput:
-    return PoseOutput(*(field[rows] for field in output))
-
-
 def joined_encodings(first: Encoding, second: Encoding) -> Encoding:
-    output = PoseOutput(*map(torch.cat, zip(first.output, second.output, strict=True)))
+    pairs = zip(first.output, second.output, strict=True)
+    output = PoseOutput(*(torch.cat([a, b]) for a, b in pairs if a is not None and b is not None))
     return Encoding(output, torch.cat([first.maps, second.maps]))

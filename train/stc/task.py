@@ -26,7 +26,7 @@ from floatpose.train.settings import Settings
 from floatpose.train.stc.disturbances import disturbed, wandered
 from floatpose.train.stc.net import Encoding, StcNet
 from floatpose.train.stc.pose_space import PoseSpace, fitted_pose_space
-from floatpose.train.stc.rings import MISSING, fused_rings, joined_encodings, rows_of
+from floatpose.train.stc.rings import MISSING, fused_rings, joined_encodings
 from floatpose.train.stc.supervised import label_losses
 from floatpose.train.stc.unsupervised import SpeedLimits, clip_losses, upright_crops
 from floatpose.train.stc.validation import pixel_errors
@@ -126,13 +126,13 @@ class _Objective:
         # One pass, so that batch norm sees both kinds of crop together.
         encoding = net.encode(torch.cat([images, *map(self._tensor, clips)]))
 
-        outputs = {"": rows_of(encoding.output, slice(count))}
+        outputs = {"": encoding.output.rows(slice(count))}
         self.speeds.sureness.copy_(mean_where(outputs[""].score_logits.detach().sigmoid(), in_view))
-        on_clips = [rows_of(encoding.output, slice(count, None))]
+        on_clips = [encoding.output.rows(slice(count, None))]
         if is_warm and self.stc.has_context:
             fused = self._fused(encoding, samples, len(clips))
-            outputs["fused "] = rows_of(fused, slice(count))
-            on_clips.append(rows_of(fused, slice(count, None)))
+            outputs["fused "] = fused.rows(slice(count))
+            on_clips.append(fused.rows(slice(count, None)))
         losses: dict[str, Tensor] = {}
         for head, output in outputs.items():
             taught = label_losses(net, output, keypoints, in_view, covered, self.stc.losses)
