@@ -12,6 +12,7 @@ from floatpose.runtime.arrays import Size
 from floatpose.runtime.errors import FloatposeError
 from floatpose.train import focus
 from floatpose.train.backbone_specs import BackboneSpec
+from floatpose.train.depthwise import hasten_depthwise
 
 
 class Normalise(nn.Module):
@@ -66,6 +67,12 @@ class _Transformer(Backbone):
         self.model.pos_embed.requires_grad_(False)
         self.model.cls_token.requires_grad_(False)
 
+    def train(self, mode: bool = True) -> Backbone:
+        # On a CPU in bf16, the fused kernel makes a step a third longer than plain products do.
+        for block in self.model.blocks:
+            block.attn.fused_attn = not (mode and self.model.cls_token.is_cpu)
+        return super().train(mode)
+
     def forward(self, images: Tensor) -> list[Tensor]:
         patches = self.model.forward_features(images)[:, self.model.num_prefix_tokens :]
         return [self._as_map(patches)]
@@ -95,6 +102,7 @@ class _Convolutional(Backbone):
         self.model = _create(name, pretrained, features_only=True, out_indices=levels)
         if stride < 32:  # timm would go on computing a MobileNet's blocks past the last map.
             del self.model.blocks[self.model.feature_info.get("stage")[-1] :]
+        hasten_depthwise(self.model)
         self.channels = self.model.feature_info.channels()
         stem: list[nn.Module] = []
         self.stages = [stem]
