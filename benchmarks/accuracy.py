@@ -44,9 +44,9 @@ class Answers:
         return score_by_orientation(self.file, self.poses, self.skeleton)
 
 
-def as_contestant(name: str, estimator: Estimator) -> Contestant:
+def as_contestant(name: str, estimator: Estimator, quick: bool = False) -> Contestant:
     detect = estimator.detector.detect if estimator.detector else None
-    return Contestant(name, estimator.skeleton, partial(_poses, estimator), detect)
+    return Contestant(name, estimator.skeleton, partial(estimator.poses_in, quick=quick), detect)
 
 
 def answers_of(
@@ -81,9 +81,3 @@ def turned(labelled_image: LabelledImage, degrees: float) -> tuple[Image, Labell
     crowds: Array = np.array([bounds(view.from_frame(corners(c))) for c in labelled_image.crowds])
     subjects = tuple(map(moved, labelled_image.subjects))
     return view.cut(image), replace(labelled_image, subjects=subjects, crowds=crowds.reshape(-1, 4))
-
-
-def _poses(estimator: Estimator, image: Image, boxes: Array | None) -> list[Pose]:
-    if boxes is None:
-        return estimator.subjects_in(image, estimator.detect(image))
-    return estimator.reader.find(image, boxes)

@@ -31,13 +31,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--val", "--labels", required=True, nargs="+", type=Path, metavar="PATH", help="labels")
     add("--boxes", choices=["given", "detector"], default="given", help="default: given")
     add("--turn", nargs="+", type=float, default=[0.0], metavar="DEGREES", help="turn the images")
+    add("--quick", action="store_true", help="one or two looks at each subject, not two to six")
     add("--mediapipe", metavar="PYTHON", help="of an environment with mediapipe==0.10.21")
     arguments = parser.parse_args(argv)
     if not all(map(math.isfinite, arguments.turn)):
         parser.error("--turn takes degrees")
     with one_line_errors(parser.prog, extra="accuracy"):
         results = _results(arguments)
-        publish(arguments, {"boxes": arguments.boxes, "results": results}, *_tables(results))
+        method = {"boxes": arguments.boxes, "quick": arguments.quick}
+        publish(arguments, method | {"results": results}, *_tables(results))
 
 
 def _results(arguments: argparse.Namespace) -> list[Result]:
@@ -48,7 +50,7 @@ def _results(arguments: argparse.Namespace) -> list[Result]:
     from floatpose.runtime.skeleton import COCO17
     from floatpose.train.formats.any_format import read_labels
 
-    contestants = [as_contestant(arguments.model, chosen_estimator(arguments))]
+    contestants = [as_contestant(arguments.model, chosen_estimator(arguments), arguments.quick)]
     files = [read_labels(path, "val") for path in arguments.val]
     own_detector, results = arguments.boxes == "detector", []
     with ExitStack() as stack:

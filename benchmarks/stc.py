@@ -77,7 +77,8 @@ def compare_variants(
     figures = score_streams(pipelines, held_out, protocol.frame_step)
     if not stills:
         return figures, None
-    single = as_contestant("stills", _exported(out / "stills", stills[1], protocol.detector))
+    estimator = _exported(out / "stills", stills[1], protocol.detector)
+    single = as_contestant("stills", estimator, quick=True)
     return figures, answers_of(single, read_labels(stills[1], "val")).figures()
 
 

@@ -17,6 +17,7 @@ from floatpose.runtime.model_folder import MANIFEST_NAME, open_model
 from floatpose.runtime.networks import networks_in
 from floatpose.runtime.pose_reader import PoseReader
 from floatpose.runtime.poses import Look, Pose, Poses, same_body
+from floatpose.runtime.study import study
 
 MAX_COORDINATE = 1e6
 # A first look that scores less than this share of what a subject must has found none.
@@ -59,17 +60,24 @@ class Estimator:
             )
         self._warm_up()
 
-    def estimate(self, image: Image, boxes: ArrayLike | None = None) -> Poses:
-        """The poses in a BGR image: one for each of the (N, 4) `boxes`, or all that are found."""
+    def estimate(self, image: Image, boxes: ArrayLike | None = None, quick: bool = False) -> Poses:
+        """The poses in a BGR image: one for each of the (N, 4) `boxes`, or all that are found.
+
+        `quick` takes one or two looks at each subject, in place of two to six.
+        """
         if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.size):
             raise InputError(
                 "the image must be a uint8 array (cv2.imread gives None for a bad path)"
             )
         if image.ndim != 3 or image.shape[2] != 3:
             raise InputError(f"the image must be (height, width, 3) BGR, not {image.shape}")
+        given = None if boxes is None else _checked_boxes(boxes)
+        return Poses.of(self.poses_in(image, given, quick), self.skeleton.names)
+
+    def poses_in(self, image: Image, boxes: Array | None, quick: bool = False) -> list[Pose]:
         if boxes is None:
-            return Poses.of(self.subjects_in(image, self.detect(image)), self.skeleton.names)
-        return Poses.of(self.reader.find(image, _checked_boxes(boxes)), self.skeleton.names)
+            return self.subjects_in(image, self.detect(image), quick=quick)
+        return self._read(image, boxes, quick)
 
     def detect(self, image: Image) -> Array:
         """(N, 4) boxes that may hold a subject, best first."""
@@ -80,10 +88,12 @@ class Estimator:
             raise InputError(f"{self.folder.path} has no detector: export it with --detector")
         return self.detector
 
-    def subjects_in(self, image: Image, boxes: Array, known: Sequence[Pose] = ()) -> list[Pose]:
+    def subjects_in(
+        self, image: Image, boxes: Array, known: Sequence[Pose] = (), quick: bool = True
+    ) -> list[Pose]:
         """The poses of the `boxes` that really hold a subject, each body once and none `known`."""
         found: list[Pose] = []
-        poses = self.reader.find(image, boxes, HOPELESS_SHARE * self.thresholds.subject)
+        poses = self._read(image, boxes, quick, HOPELESS_SHARE * self.thresholds.subject)
         for pose in sorted(poses, key=lambda pose: -pose.scores.mean()):
             repeats = (
                 same_body(pose, other, self.thresholds.keypoint) for other in [*known, *found]
@@ -91,6 +101,9 @@ class Estimator:
             if pose.score >= self.thresholds.subject and not any(repeats):
                 found.append(pose)
         return found
+
+    def _read(self, image: Image, boxes: Array, quick: bool, hopeless: float = 0.0) -> list[Pose]:
+        return (PoseReader.find if quick else study)(self.reader, image, boxes, hopeless)
 
     def _warm_up(self) -> None:
         """Pay for the slow first run now, and find out if model.json misdescribes its graphs."""

@@ -1,8 +1,9 @@
 """Read poses from frames with a pose network, turning each body upright first."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,11 @@ BEYOND_FRAME_SCORE = 0.1
 EDGE_GRACE_CROP_PIXELS = 2
 
 
+class View(NamedTuple):
+    look: Look
+    pose: Pose
+
+
 @dataclass(frozen=True)
 class PoseReader:
     graph: Graph
@@ -34,36 +40,51 @@ class PoseReader:
     padding: float = BODY_PADDING
     upright_only: bool = False
 
-    def read(self, looks: Sequence[Look]) -> list[Pose]:
-        """One pass of the network, in batches of a bounded size."""
+    def read(self, looks: Sequence[Look], in_mirror: bool = False) -> list[Pose]:
+        """One pass of the network, in batches of a bounded size.
+
+        `in_mirror` shows it each crop mirrored, and turns its keypoints back.
+        """
         poses: list[Pose] = []
         for start in range(0, len(looks), MAX_BATCH):
             batch = looks[start : start + MAX_BATCH]
-            outputs = self.graph(
-                {"images": np.array([crop.cut(image) for image, crop, _ in batch])}
-            )
+            images = np.array([crop.cut(image) for image, crop, _ in batch])
+            outputs = self._in_mirror(images) if in_mirror else self.graph({"images": images})
             maps = outputs.get("maps", [None] * len(batch))
             poses += map(self.pose_in, batch, outputs["keypoints"], outputs["scores"], maps)
         return poses
+
+    def _in_mirror(self, images: Array) -> Mapping[str, Array]:
+        outputs = self.graph({"images": np.ascontiguousarray(images[:, :, ::-1])})
+        order = self.skeleton.mirrored_order()
+        keypoints = outputs["keypoints"][:, order] * (-1, 1) + (self.size[0] - 1, 0)
+        return {"keypoints": keypoints, "scores": outputs["scores"][:, order]}
 
     def find(self, image: Image, boxes: Array, hopeless: float = 0.0) -> list[Pose]:
         """One pose for each box, whichever way up its subject is.
 
         A pose that scores below `hopeless` is spared a second look.
         """
+        return self.turned_upright(self.first_views(image, boxes), hopeless)
+
+    def first_views(self, image: Image, boxes: Array) -> list[View]:
         if not len(boxes):
             return []
         looks = [Look(image, crop, box) for box in boxes for crop in self._first_crops(box)]
-        views, each = self.read(looks), len(looks) // len(boxes)
-        merits = np.array([view.scores.mean() for view in views]).reshape(-1, each)
+        poses, each = self.read(looks), len(looks) // len(boxes)
+        merits = np.array([pose.scores.mean() for pose in poses]).reshape(-1, each)
         merits[:, 0] *= UPRIGHT_PRIOR
-        poses, again = [], {}
-        for index, best in enumerate(merits.argmax(axis=1) + each * np.arange(len(boxes))):
-            poses.append(views[best])
-            pose = self._with_guessed_turn(views[best])
-            lean = abs(wrapped(pose.angle - looks[best].crop.angle))
+        best = merits.argmax(axis=1) + each * np.arange(len(boxes))
+        return [View(looks[index], poses[index]) for index in best]
+
+    def turned_upright(self, views: Sequence[View], hopeless: float) -> list[Pose]:
+        """Each view's pose, read again if the body leaned in its crop."""
+        poses, again = [view.pose for view in views], {}
+        for index, (look, pose) in enumerate(views):
+            pose = self._with_guessed_turn(pose)
+            lean = abs(wrapped(pose.angle - look.crop.angle))
             if lean > NEAR_UPRIGHT_DEGREES and pose.score >= hopeless:
-                again[index] = Look(image, self.upright_crop(pose), pose.box)
+                again[index] = Look(look.image, self.upright_crop(pose), pose.box)
         for index, pose in zip(again, self.read(list(again.values())), strict=True):
             poses[index] = pose
         return poses

@@ -5,10 +5,11 @@ from shapes import NAMES, Creature, picture
 from floatpose.runtime import InputError
 
 
+@pytest.mark.parametrize("quick", [False, True])
 @pytest.mark.parametrize("angle", [0, 90, 180, -90, 135])
-def test_any_orientation(estimator, angle):
+def test_any_orientation(estimator, angle, quick):
     creature = Creature(200, 110, angle)
-    poses = estimator.estimate(picture([creature]))
+    poses = estimator.estimate(picture([creature]), quick=quick)
     np.testing.assert_allclose(poses.keypoints, [creature.keypoints], atol=6)
     assert abs((poses.angles[0] - angle + 180) % 360 - 180) < 8
     assert poses.names == NAMES

@@ -38,7 +38,7 @@ def labels(tmp_path_factory):
 
 def test_the_shipped_model_becomes_a_network_that_sees_the_same(labels):
     estimator, image = Estimator("person"), read_image(PHOTOGRAPH)
-    expected = estimator.estimate(image)
+    expected = estimator.estimate(image, quick=True)
     net = open_origin(origin_path("person"), "pose").network([read_coco(labels)])
     reader = PoseReader(as_graph(net, net.output_names), net.size, estimator.skeleton)
     (pose,) = reader.find(image, expected.boxes[:1])

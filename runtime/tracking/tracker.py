@@ -135,7 +135,9 @@ class Tracker:
         if room <= 0:
             return
         known = [track.pose for track in self._steady()]
-        found = self._estimator.subjects_in(frame.image, unread[: 2 * room], known)
+        found = self._estimator.subjects_in(
+            frame.image, unread[: 2 * room], known, quick=not frame.is_still
+        )
         # Reading boxes and a glance on one frame would make it the slowest by far.
         if not (known and len(unread)):
             box = self._search.glance(frame, faint, boxes_of(known + found))
