@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from floatpose.benchmarks.report import add_json_option, add_training_options, publish
-from floatpose.runtime.cli import Parser, at_least, one_line_errors
+from floatpose.runtime.cli import Parser, one_line_errors
 
 # Small enough for two CPU cores to train every row in a working day.
 TRAINER_OPTIONS = "--backbone mobilenetv3-skips --size 128 --freeze 3 --learning-rate 2e-3"
@@ -21,15 +21,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--labels", required=True, type=Path, metavar="PATH", help="labels to draw from")
     add("--val", required=True, type=Path, metavar="PATH", help="labels to score on")
     add("--out", required=True, type=Path, metavar="DIR", help="holds the runs")
-    for option, default, meaning in (
+    add_training_options(
+        parser,
+        TRAINER_OPTIONS,
         ("--labelled", 225, "subjects that keep their keypoints"),
         ("--unlabelled", 1859, "subjects that keep only a box"),
         ("--seeds", 3, "draws of those, for the supervised rows and the full method"),
         ("--first-steps", 2000, "supervised steps that every row starts from"),
         ("--later-steps", 2000, "steps of each later row"),
-    ):
-        add(option, type=at_least(1), default=default, metavar="N", help=f"{meaning} ({default})")
-    add_training_options(parser, TRAINER_OPTIONS)
+    )
     add_json_option(parser)
     arguments = parser.parse_args(argv)
     with one_line_errors(parser.prog, extra="train"):

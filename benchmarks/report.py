@@ -61,10 +61,12 @@ def add_json_option(parser: Parser) -> None:
     )
 
 
-def add_training_options(parser: Parser, usual: str) -> None:
-    jobs = min(usable_cores(), MAX_USUAL_JOBS)
+def add_training_options(parser: Parser, usual: str, *counts: tuple[str, int, str]) -> None:
+    """Each of `counts` is an option, its default and its meaning."""
+    jobs = ("--jobs", min(usable_cores(), MAX_USUAL_JOBS), "runs at a time")
     add = parser.add_argument
-    add("--jobs", type=at_least(1), default=jobs, metavar="N", help=f"runs at a time ({jobs})")
+    for option, default, meaning in (*counts, jobs):
+        add(option, type=at_least(1), default=default, metavar="N", help=f"{meaning} ({default})")
     add(
         "trainer_options",
         nargs="*",

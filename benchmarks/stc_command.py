@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from floatpose.benchmarks.report import Table, add_json_option, add_training_options, publish
-from floatpose.runtime.cli import Parser, at_least, one_line_errors
+from floatpose.runtime.cli import Parser, one_line_errors
 
 # A fish is long and narrow, and so is the quickest crop that holds one.
 TRAINER_OPTIONS = "--size 64x96 --learning-rate 3e-3"
@@ -80,15 +80,15 @@ def _parser() -> Parser:
         metavar=("LABELS", "VAL"),
         help="train and score the single-frame model on these too",
     )
-    for option, default, meaning in (
+    add_training_options(
+        parser,
+        TRAINER_OPTIONS,
         ("--school-size", 8, "subjects in --school"),
         ("--frame-step", 4, "frames from one that counts to the next"),
         ("--few", 50, "labels in the second group of rows"),
         ("--clips", 20, "of the labels' videos serve as unlabelled footage"),
         ("--first-steps", 1200, "single-frame steps that every variant starts from"),
         ("--later-steps", 1200, "steps of each variant"),
-    ):
-        add(option, type=at_least(1), default=default, metavar="N", help=f"{meaning} ({default})")
-    add_training_options(parser, TRAINER_OPTIONS)
+    )
     add_json_option(parser)
     return parser

@@ -28,10 +28,12 @@ def test_a_gpu_gives_the_cpus_keypoints_from_any_thread(backend, precision, pixe
         pytest.skip(f"{backend} is {fact.partition('.')[0]}")
     on_gpu = Estimator("person", backend, precision=precision)
     image = read_image(PHOTOGRAPH)
-    expected = Estimator("person", "cpu", precision="fp32").estimate(image)
+    expected = Estimator("person", "cpu", precision="fp32").estimate(image, quick=True)
     sure = expected.scores[0] > 0.6
     with ThreadPoolExecutor(2) as pool:
-        batches = pool.map(lambda n: on_gpu.estimate(image, expected.boxes[[0] * n]), (1, 11, 3))
+        batches = pool.map(
+            lambda n: on_gpu.estimate(image, expected.boxes[[0] * n], quick=True), (1, 11, 3)
+        )
     for points in (points for poses in batches for points in poses.keypoints):
         assert np.linalg.norm(points - expected.keypoints[0], axis=1)[sure].mean() < pixels
 

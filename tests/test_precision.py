@@ -77,7 +77,7 @@ def test_shipped_graphs_pass_their_own_check_in_every_precision(shipped, shipped
     check(CpuGraph(content, precision), shipped, reference, precision)
     stored = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
     zero_points = [stored[n.input[2]] for n in model.graph.node if n.op_type == "QuantizeLinear"]
-    is_dense = shipped.spec.training.get("backbone") == "dinov2-small"
+    is_dense = shipped.spec.training.get("backbone", "").startswith("dinov2")
     assert bool(zero_points) == (precision == "int8" and is_dense)
     assert all(zero.dtype == np.int8 and not zero.any() for zero in zero_points)
     halves = sum(value.size for value in stored.values() if value.dtype == np.float16)
