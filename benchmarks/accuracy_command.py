@@ -76,6 +76,7 @@ def _tables(results: list[Result]) -> list[Table]:
     rows = [(*t, *map(r.get, POSE_COLUMNS)) for t, r in zip(titles, results, strict=True)]
     details = [
         {f"AR {group}": part["ar"] for group, part in result["by_orientation"].items()}
+        | {f"{name} subjects": part["subjects"] for name, part in result["by_orientation"].items()}
         | result.get("finding", {})
         for result in results
     ]
