@@ -67,11 +67,12 @@ class _Transformer(Backbone):
         self.model.pos_embed.requires_grad_(False)
         self.model.cls_token.requires_grad_(False)
 
-    def train(self, mode: bool = True) -> Backbone:
+    def train(self, mode: bool = True) -> "_Transformer":
         # On a CPU in bf16, the fused kernel makes a step a third longer than plain products do.
         for block in self.model.blocks:
             block.attn.fused_attn = not (mode and self.model.cls_token.is_cpu)
-        return super().train(mode)
+        super().train(mode)
+        return self
 
     def forward(self, images: Tensor) -> list[Tensor]:
         patches = self.model.forward_features(images)[:, self.model.num_prefix_tokens :]

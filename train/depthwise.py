@@ -14,8 +14,9 @@ from torch.nn import functional
 def hasten_depthwise(model: nn.Module) -> None:
     """The layers keep their names and weights, and their results in every other setting."""
     for layer in model.modules():
-        is_depthwise = type(layer) is nn.Conv2d and layer.groups == layer.in_channels
-        if is_depthwise and (layer.kernel_size, layer.stride) != ((3, 3), (1, 1)):
+        if type(layer) is not nn.Conv2d or layer.groups != layer.in_channels:
+            continue
+        if (layer.kernel_size, layer.stride) != ((3, 3), (1, 1)):
             layer.__class__ = _Depthwise
 
 
