@@ -79,7 +79,9 @@ def test_a_temporal_model_streams_through_three_engines(trt, tmp_path):
         [result.poses.keypoints for result in stream(video, "fish", backend=backend)]
         for backend in ("tensorrt", "cpu")
     )
-    np.testing.assert_allclose(on_gpu, on_cpu, atol=1.5)  # Each pose steers the next crop.
+    # Each pose steers the next crop, so a difference in rounding doubles with every frame.
+    np.testing.assert_allclose(on_gpu[:3], on_cpu[:3], atol=0.5)
+    np.testing.assert_allclose(on_gpu, [[fishes.swimming(n).keypoints] for n in range(7)], atol=4)
     assert engines() == ["detector-fp16.engine", "fusion-fp16.engine", "pose-fp16.engine"]
 
 
@@ -181,10 +183,12 @@ import contextlib, pathlib, signal, threading, time, numpy
 from floatpose.runtime import Estimator, FloatposeError
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts deaf to it.
 estimator = Estimator({str(model)!r}, "tensorrt")
+width, height = estimator.reader.size
 def work():
     with contextlib.suppress(FloatposeError):
         while True:
-            estimator.estimate(numpy.zeros((64, 64, 3), "uint8"), [[0, 0, 64, 64]] * 8)
+            # The graph alone: a daemon thread that is inside OpenCV at exit aborts any program.
+            estimator.reader.graph(dict(images=numpy.zeros((8, height, width, 3), "uint8")))
             pathlib.Path({str(tmp_path / "busy")!r}).touch()
 with contextlib.suppress(KeyboardInterrupt):
     threading.Thread(target=work, daemon=True).start()
