@@ -52,6 +52,7 @@ def training_parser(
     add("--seed", type=at_least(0), default=0, help="default: 0")
     add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="default: auto")
     add("--workers", type=at_least(0), metavar="N", help="loading processes (default: 0 on a CPU)")
+    add("--compile", action="store_true", help="quicker steps, after some minutes of torch.compile")
     add("--checkpoint-seconds", type=positive_number, default=60, metavar="S", help="default: 60")
     parser.set_defaults(default_backbone=backbones[0], preset="default")
     return parser

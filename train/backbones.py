@@ -7,6 +7,7 @@ from typing import Any
 import timm
 import torch
 from torch import Tensor, nn
+from torch._dynamo.exc import TorchDynamoException
 
 from floatpose.runtime.arrays import Size
 from floatpose.runtime.errors import FloatposeError
@@ -45,6 +46,19 @@ class Backbone(nn.Module):
         for stage in self.stages[:count]:
             for layer in stage:
                 layer.requires_grad_(False)
+
+    def compile_steps(self) -> None:
+        """Validation and teachers stay eager: each size of batch would be compiled anew."""
+        eager, compiled = self.forward, torch.compile(self.forward, dynamic=False)
+
+        def forward(images: Tensor) -> list[Tensor]:
+            try:
+                return (compiled if self.training and torch.is_grad_enabled() else eager)(images)
+            except TorchDynamoException as error:
+                cause = str(error).splitlines()[0]
+                raise FloatposeError(f"--compile does not work here: {cause}") from error
+
+        self.forward = forward
 
     def train(self, mode: bool = True) -> "Backbone":
         super().train(mode)

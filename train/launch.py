@@ -72,7 +72,8 @@ def launch(kind: Literal["pose", "detector"], arguments: argparse.Namespace) -> 
     if workers is None:
         workers = 0 if device.type == "cpu" else min(os.cpu_count() or 1, MAX_WORKERS)
     log.info(_announcement(settings, device))
-    progress = train(task, settings, run, Execution(device, workers, arguments.checkpoint_seconds))
+    execution = Execution(device, workers, arguments.checkpoint_seconds, arguments.compile)
+    progress = train(task, settings, run, execution)
     if is_lead():
         print(f"{run}: {summary(progress.history[-1])}")
 

@@ -42,6 +42,7 @@ class Execution:
     device: torch.device
     workers: int = 0
     checkpoint_seconds: float = 60.0
+    is_compiled: bool = False
 
 
 def train(task: Task, settings: Settings, run: Path, execution: Execution) -> Progress:
@@ -49,6 +50,8 @@ def train(task: Task, settings: Settings, run: Path, execution: Execution) -> Pr
     if settings.freeze > len(task.backbone.stages):
         raise InputError(f"--freeze: {settings.backbone} has {len(task.backbone.stages)} stages")
     task.backbone.freeze(settings.freeze)
+    if execution.is_compiled:
+        task.backbone.compile_steps()
     networks = nn.ModuleList([task.net, task.helpers])
     networks.to(execution.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     learner = Learner(task.net, task.helpers, build_optimiser(networks, task.backbone, settings))
