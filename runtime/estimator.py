@@ -89,7 +89,7 @@ class Estimator:
         return self.detector
 
     def subjects_in(
-        self, image: Image, boxes: Array, known: Sequence[Pose] = (), quick: bool = True
+        self, image: Image, boxes: Array, known: Sequence[Pose] = (), *, quick: bool
     ) -> list[Pose]:
         """The poses of the `boxes` that really hold a subject, each body once and none `known`."""
         found: list[Pose] = []

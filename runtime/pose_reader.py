@@ -89,9 +89,12 @@ class PoseReader:
             poses[index] = pose
         return poses
 
+    def box_crop(self, box: Array, angle: float) -> Crop:
+        return Crop.around(corners(box), self.size, angle, self.padding)
+
     def _first_crops(self, box: Array) -> list[Crop]:
         turns = QUARTER_TURNS if self.upright_only else QUARTER_TURNS[:2]
-        crops = [Crop.around(corners(box), self.size, turn, self.padding) for turn in turns]
+        crops = [self.box_crop(box, turn) for turn in turns]
         if self.upright_only:
             return crops
         fits_better = self.skeleton.axis and crops[0].scale > LENGTHWISE_GAIN * crops[1].scale

@@ -5,8 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from floatpose.runtime.arrays import Array, Image
-from floatpose.runtime.boxes import corners
-from floatpose.runtime.crop import Crop
 from floatpose.runtime.pose_reader import QUARTER_TURNS, PoseReader, View
 from floatpose.runtime.poses import Look, Pose
 from floatpose.runtime.skeleton import Skeleton, wrapped
@@ -57,7 +55,7 @@ def merged(first: Pose, second: Pose, skeleton: Skeleton) -> Pose:
 
 def _at_surest_turns(reader: PoseReader, views: list[View], hopeless: float) -> list[View]:
     turned = [
-        (index, look._replace(crop=_turned_crop(reader, look, turn)))
+        (index, look._replace(crop=reader.box_crop(look.box, wrapped(look.crop.angle + turn))))
         for index, (look, pose) in enumerate(views)
         if hopeless <= pose.score < SURE_SCORE
         for turn in QUARTER_TURNS[1:]
@@ -66,8 +64,3 @@ def _at_surest_turns(reader: PoseReader, views: list[View], hopeless: float) -> 
     for (index, look), pose in zip(turned, reader.read([look for _, look in turned]), strict=True):
         best[index] = max(best[index], View(look, pose), key=lambda view: view.pose.score)
     return best
-
-
-def _turned_crop(reader: PoseReader, look: Look, turn: float) -> Crop:
-    angle = wrapped(look.crop.angle + turn)
-    return Crop.around(corners(look.box), reader.size, angle, reader.padding)

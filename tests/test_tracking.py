@@ -126,7 +126,7 @@ def test_a_middling_pose_that_the_detector_never_sees_is_a_ghost(model):
 def test_two_boxes_on_one_body_give_one_subject(estimator):
     creature = Creature(160, 120)
     boxes = creature.box + np.array([[0, 0, 0, 0], [-25, -10, 15, 20]])
-    assert len(estimator.subjects_in(picture([creature]), boxes)) == 1
+    assert len(estimator.subjects_in(picture([creature]), boxes, quick=True)) == 1
 
 
 def test_the_cap_on_subjects_holds(estimator):

@@ -141,7 +141,7 @@ class Tracker:
         # Reading boxes and a glance on one frame would make it the slowest by far.
         if not (known and len(unread)):
             box = self._search.glance(frame, faint, boxes_of(known + found))
-            glanced = self._estimator.subjects_in(frame.image, box, known + found)
+            glanced = self._estimator.subjects_in(frame.image, box, known + found, quick=True)
             found += [pose for pose in glanced if pose.score >= SURE_SCORE]
         self._admit(
             [sighted(self._estimator.reader, frame.image, pose) for pose in found[:room]],
