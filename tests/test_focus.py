@@ -11,6 +11,7 @@ from floatpose.runtime.reference import demo_images
 from floatpose.train import focus, pose_command
 from floatpose.train.backbone_specs import BACKBONES
 from floatpose.train.graph_weights import load_graph_weights
+from floatpose.train.networks import load_network
 from floatpose.train.pose_loss import pose_losses
 from floatpose.train.pose_net import PoseNet
 
@@ -87,6 +88,19 @@ def test_it_learns_under_bf16(net):
         losses = pose_losses(net, net.predict(IMAGES), torch.full((3, 2, 2), 30.0), seen, seen)
     gradients = torch.autograd.grad(sum(losses.values()), [*net.backbone.focus.parameters()])
     assert all(gradient.isfinite().all() and gradient.any() for gradient in gradients)
+
+
+def test_it_trains_on_at_another_size_with_its_places_resampled(tmp_path):
+    labels, small, large = shapes.write_labels(tmp_path, "few", 2), tmp_path / "a", tmp_path / "b"
+    common = ["--labels", labels, "--val-share", 0, "--freeze", 12, "--steps", 1, "--batch-size", 2]
+    first = ["--backbone", "dinov2-focus", "--no-pretrained", "--size", "56x70", "--out", small]
+    pose_command.main([*map(str, common + first)])
+    pose_command.main([*map(str, [*common, "--init", small, "--size", "168x70", "--out", large])])
+    before, after = (load_network(run)[0].backbone.model for run in (small, large))
+    torch.testing.assert_close(after.blocks.state_dict(), before.blocks.state_dict())
+    # At three times the width, the middle of each three patches lies where an old one lay.
+    middles = after.pos_embed[0, 1:].reshape(5, 4, 3, -1)[:, :, 1].flatten(0, 1)
+    torch.testing.assert_close(middles, before.pos_embed[0, 1:], atol=1e-4, rtol=0)
 
 
 def test_stc_net_refuses_it(tmp_path, capsys):

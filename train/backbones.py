@@ -47,6 +47,9 @@ class Backbone(nn.Module):
             for layer in stage:
                 layer.requires_grad_(False)
 
+    def resize(self, size: Size) -> None:
+        """Fit the weights to another size of input. Convolutions fit any already."""
+
     def compile_steps(self) -> None:
         """Validation and teachers stay eager: each size of batch would be compiled anew."""
         eager, compiled = self.forward, torch.compile(self.forward, dynamic=False)
@@ -80,6 +83,9 @@ class _Transformer(Backbone):
         # Training these two would need a backward pass through every frozen block.
         self.model.pos_embed.requires_grad_(False)
         self.model.cls_token.requires_grad_(False)
+
+    def resize(self, size: Size) -> None:
+        self.model.set_input_size(img_size=size[::-1])  # Resamples the position embedding.
 
     def train(self, mode: bool = True) -> "_Transformer":
         # On a CPU in bf16, the fused kernel makes a step a third longer than plain products do.

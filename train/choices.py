@@ -76,9 +76,7 @@ def chosen_settings(
     if settings.batch_size % process_count():
         raise InputError(f"--batch-size must divide among the {process_count()} processes")
     if parent:
-        # A transformer's position embedding fixes its input size.
-        fixed_size = ["size"] if settings.spec.is_transformer else []
-        for name in ["backbone", "skeleton", "head", *fixed_size]:
+        for name in ("backbone", "skeleton", "head"):
             if getattr(parent, name) != getattr(settings, name):
                 raise InputError(f"--init {arguments.init} was trained with another {name}")
     return settings

@@ -31,7 +31,11 @@ class Origin:
     """None for a run."""
 
     def fill(self, net: Network, labels: Sequence[LabelFile]) -> None:
-        if self.graph is None:
+        if net.size != self.size and BACKBONES[self.backbone].is_transformer:
+            original = self.network(labels)
+            original.backbone.resize(net.size)
+            net.load_state_dict(original.state_dict())
+        elif self.graph is None:
             load_weights(self.path, net)
         else:
             inputs = (typical_crops if self.skeleton else typical_frames)(labels, net.size)
