@@ -11,7 +11,7 @@ from floatpose.runtime.cli import Parser, one_line_errors, width_x_height
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.estimator import Estimator
 from floatpose.runtime.files import MEBIBYTE, read_limited, validated
-from floatpose.runtime.manifest import DetectorSpec
+from floatpose.runtime.manifest import DetectorSpec, Thresholds
 from floatpose.runtime.model_folder import open_model, refuse_to_overwrite, staged_folder
 from floatpose.runtime.model_parts import (
     Part,
@@ -42,13 +42,15 @@ def export(argv: Sequence[str]) -> None:
 
 def _export(arguments: argparse.Namespace) -> None:
     refuse_to_overwrite(arguments.out)
+    given = {name: getattr(arguments, f"{name}_threshold") for name in Thresholds.model_fields}
+    thresholds = validated(Thresholds, given, "thresholds")
     detector = _detector(arguments) if arguments.detector else None
     if detector and arguments.max_shrink:
         fields = dict(detector.spec) | {"max_shrink": arguments.max_shrink}
         detector = replace(detector, spec=validated(DetectorSpec, fields, "--max-shrink"))
     pose = _pose(arguments)
     with staged_folder(arguments.out) as staged:
-        assemble(staged, pose, detector)
+        assemble(staged, pose, detector, thresholds)
         try:
             Estimator(staged, "cpu")
         except InputError as error:
@@ -112,6 +114,10 @@ def _parser() -> Parser:
         help="search a frame in tiles too if it is over X times the detector's input "
         "(default: where the labels need it)",
     )
+
+    add = parser.add_argument_group("the least scores, from 0 to 1").add_argument
+    for name, usual in Thresholds():
+        add(f"--{name}-threshold", type=float, default=usual, metavar="S", help=f"default: {usual}")
 
     add = parser.add_argument_group("runs").add_argument
     add("--precision", choices=["int8", "fp32"], default="int8", help="default: int8")

@@ -11,6 +11,7 @@ from urllib.request import urlopen
 
 from floatpose.runtime.errors import FloatposeError
 from floatpose.runtime.files import MEBIBYTE, cache_folder
+from floatpose.runtime.manifest import Thresholds
 from floatpose.runtime.model_folder import checksum, staged_folder
 from floatpose.runtime.model_parts import assemble, foreign_detector, foreign_pose
 from floatpose.runtime.redaction import redacted
@@ -58,7 +59,7 @@ def downloaded(name: str) -> Path:
         detector = foreign_detector(_fetch(DETECTOR), DETECTOR.name, {})
         try:
             with staged_folder(path) as staged:
-                assemble(staged, pose, detector)
+                assemble(staged, pose, detector, Thresholds())
         except OSError:
             if not path.exists():  # Otherwise another process has just fetched it too.
                 raise

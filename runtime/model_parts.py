@@ -9,7 +9,7 @@ from floatpose.runtime.backends.cpu import CpuGraph
 from floatpose.runtime.detector import DETECTOR_SIZE
 from floatpose.runtime.errors import InputError
 from floatpose.runtime.files import validated, write_atomically
-from floatpose.runtime.manifest import DetectorSpec, GraphSpec, Manifest, PoseSpec
+from floatpose.runtime.manifest import DetectorSpec, GraphSpec, Manifest, PoseSpec, Thresholds
 from floatpose.runtime.model_folder import MANIFEST_NAME, checksum
 from floatpose.runtime.reference import reference_path
 from floatpose.runtime.skeleton import Skeleton
@@ -81,12 +81,15 @@ def foreign_detector(
     return Part(validated(DetectorSpec, fields, name), content)
 
 
-def assemble(path: Path, parts: PoseParts, detector: Part[DetectorSpec] | None) -> None:
+def assemble(
+    path: Path, parts: PoseParts, detector: Part[DetectorSpec] | None, thresholds: Thresholds
+) -> None:
     manifest = Manifest(
         skeleton=parts.skeleton,
         pose=parts.pose.spec,
         fusion=parts.fusion.spec if parts.fusion else None,
         detector=detector.spec if detector else None,
+        thresholds=thresholds,
         accuracy=parts.accuracy,
     )
     for part in (parts.pose, parts.fusion, detector):

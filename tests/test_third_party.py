@@ -148,3 +148,15 @@ def test_published_upright_networks_work_at_any_turn(shared, tmp_path):
         np.testing.assert_allclose(
             estimator.estimate(image, [box]).keypoints[0, :7], expected, atol=6
         )
+
+
+def test_the_thresholds_given_at_export_decide_what_is_found(tmp_path, capsys):
+    (tmp_path / "pose.onnx").write_bytes(SIMCC_NETWORK)
+    (tmp_path / "boxes.onnx").write_bytes(BOX_NETWORK)
+    graphs = [f"--pose={tmp_path}/pose.onnx", f"--detector={tmp_path}/boxes.onnx"]
+    for least, found in (("0.85", 1), ("0.95", 0)):
+        export_model([*graphs, "--detection-threshold", least, f"--out={tmp_path / least}"])
+        assert len(Estimator(tmp_path / least).detect(red_dot())) == found
+    with pytest.raises(SystemExit, match="2"):
+        export_model([*graphs, "--subject-threshold", "60", f"--out={tmp_path}/percent"])
+    assert "subject" in capsys.readouterr().err
