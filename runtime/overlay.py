@@ -37,7 +37,7 @@ def draw_box(image: Image, box: Array, caption: str, colour: Colour = WHITE) -> 
     cv2.rectangle(image, (left, top), far_corner, colour, max(thickness // 2, 1))
     font, scale = cv2.FONT_HERSHEY_SIMPLEX, 0.25 + 0.15 * thickness
     (width, height), _ = cv2.getTextSize(caption, font, scale, 1)
-    left, top = max(left, 0), max(top, 0)
+    left, top = max(left, 0), max(top - height - 4, 0)  # Inside, it would hide a small head.
     cv2.rectangle(image, (left, top), (left + width + 4, top + height + 4), colour, cv2.FILLED)
     cv2.putText(image, caption, (left + 2, top + height + 1), font, scale, BLACK, 1, cv2.LINE_AA)
 
