@@ -14,13 +14,14 @@ from floatpose.runtime.crop import Crop
 from floatpose.runtime.errors import FloatposeError, InputError
 from floatpose.runtime.files import MEBIBYTE, read_limited
 from floatpose.runtime.images import read_image
-from floatpose.runtime.networks import Network, Precision
+from floatpose.runtime.networks import Network, Precision, Role
 from floatpose.runtime.sources.demo import PHOTOGRAPH
 
 REFERENCE_VERSION = 1
 MAX_BYTES = 128 * MEBIBYTE
 # Where the network is unsure, the least change moves its peak, so only sure places are compared.
-SURE_SCORE = 0.5
+# A box has no peak to move, and is compared from a score at which a model may read it.
+SURE_SCORES: dict[Role, float] = {"pose": 0.5, "fusion": 0.5, "detector": 0.3}
 # Nine in ten of those must lie within this share of the input's length, and their scores this near.
 TOLERANCES: dict[Precision, tuple[float, float]] = {
     "fp32": (0.002, 0.01),
@@ -112,7 +113,7 @@ def check(graph: Graph, network: Network, reference: Reference, precision: Preci
     for batches in (singly, [together]):
         places, scores = _places_and_scores(graph, (rows_of(reference.inputs, b) for b in batches))
         rows = np.concatenate(batches)
-        sure = np.maximum(reference.scores[rows], scores) >= SURE_SCORE
+        sure = np.maximum(reference.scores[rows], scores) >= SURE_SCORES[network.role]
         misses = np.abs(places - reference.places[rows]).max(axis=-1)[sure]
         score_gaps = np.abs(scores - reference.scores[rows])
         miss = float(np.quantile(misses, 0.9)) if sure.any() else 0.0
