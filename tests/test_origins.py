@@ -99,7 +99,7 @@ def test_a_folder_with_a_shipped_name_needs_its_dot(model, tmp_path, monkeypatch
     shutil.copytree(model, "person")
     assert open_origin(origin_path("./person"), "pose").backbone == "tiny"
     assert origin_path("person") == Path("person")
-    assert open_origin(Path("person"), "pose").backbone == "dinov2-small"
+    assert open_origin(Path("person"), "pose").backbone == "dinov2-focus"
     with pytest.raises(InputError, match="not a training run"):
         open_origin(origin_path("persn"), "pose")
 

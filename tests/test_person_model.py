@@ -1,19 +1,43 @@
 """The shipped model, on the demo and on real footage."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
+import pytest
 from support import records, succeed
 
 from floatpose.runtime import Estimator, stream
-from floatpose.runtime.model_folder import SHIPPED_MODELS
+from floatpose.runtime.model_folder import SHIPPED_MODELS, open_model
 from floatpose.runtime.sources.demo import PHOTOGRAPH, tumbling_view
+from floatpose.train import detector_command, launch, pose_command
 
+RECIPES = Path(__file__).parents[1] / "recipes"
 # The nose, left eye and right eye in the photograph, model-labelled.
 FACE = np.array([[224, 124], [246, 103], [203, 101]])
 
 
 def test_the_package_stays_small():
     assert 0 < sum(path.stat().st_size for path in SHIPPED_MODELS.glob("person/*")) <= 30e6
+
+
+@pytest.mark.parametrize(
+    ("role", "trainer", "recipe"),
+    [("pose", pose_command, "person"), ("detector", detector_command, "person-detector")],
+)
+def test_the_recipes_are_what_the_shipped_networks_record(monkeypatch, role, trainer, recipe):
+    runs = []
+    monkeypatch.setattr(launch, "launch", lambda _, arguments: runs.append(arguments))
+    trainer.main(["--config", str(RECIPES / f"{recipe}.toml")])
+    while runs[-1].init:
+        trainer.main(["--config", str(RECIPES / f"{Path(runs[-1].init).name}.toml")])
+        assert runs[-1].out == Path(runs[-2].init)
+    recorded = getattr(open_model("person").manifest, role).training
+    for name in ("steps", "batch_size", "learning_rate", "freeze", "seed"):
+        assert recorded[name] == getattr(runs[0], name)
+    assert recorded["backbone"] == runs[-1].backbone
+    for run in runs:
+        assert [path.as_posix() for path in run.labels] == recorded["labels"]
 
 
 def test_the_demo_follows_one_person_through_a_full_turn(tmp_path):
@@ -45,3 +69,18 @@ def test_an_empty_room_and_then_one_person(shared):
     commonest = max(set(ids[260:]), key=ids[260:].count)
     assert len(commonest) == 1
     assert ids[260:].count(commonest) >= 0.95 * 161
+
+
+@pytest.mark.parametrize("turn", [0, 180])
+def test_a_desk_camera_either_way_up(shared, tmp_path, turn):
+    source, video = cv2.VideoCapture(str(shared / "data/videos/webcam.mkv")), tmp_path / "desk.avi"
+    writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"MJPG"), 30, (640, 480))
+    while (frame := source.read()[1]) is not None:
+        writer.write(cv2.rotate(frame, cv2.ROTATE_180) if turn else frame)
+    writer.release()
+    results = list(stream(video))
+    assert len(results) > 100 and {result.ids for result in results} == {(1,)}
+    scores = np.concatenate([result.poses.scores for result in results])
+    assert (scores[:, :11] > 0.3).mean(axis=0).min() > 0.9, "face, shoulders, elbows and wrists"
+    assert scores[:, 13:].max() < 0.3, "knees and ankles"
+    assert all(abs(abs(result.poses.angles[0]) - turn) < 20 for result in results)
