@@ -49,6 +49,7 @@ def training_parser(
     add("--minutes", type=positive_number, help=f"default without --steps: {DEFAULT_MINUTES}")
     add("--batch-size", type=at_least(1), metavar="N", help=f"default: {DEFAULT_BATCH_SIZE}")
     add("--learning-rate", type=positive_number, default=rate, metavar="R", help=f"default: {rate}")
+    add("--muon", action="store_true", help="an optimiser that teaches convolutions sooner")
     add("--seed", type=at_least(0), default=0, help="default: 0")
     add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="default: auto")
     add("--workers", type=at_least(0), metavar="N", help="loading processes (default: 0 on a CPU)")

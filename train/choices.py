@@ -46,6 +46,8 @@ def chosen_settings(
     backbone = arguments.backbone or (parent.backbone if parent else usual_backbone)
     if paper and backbone not in paper.backbones:
         raise InputError(f"--preset paper is for {' or '.join(paper.backbones)}, not {backbone}")
+    if paper and arguments.muon:
+        raise InputError("--preset paper has an optimiser of its own, so it cannot take --muon")
     usual_size = BACKBONES[backbone].pose_size if kind == "pose" else DETECTOR_SIZE
     usual_size = paper.size if paper else usual_size
     usual_batch_size = paper.batch_size if paper else DEFAULT_BATCH_SIZE
@@ -67,6 +69,7 @@ def chosen_settings(
         "val_share": val_share,
         "preset": arguments.preset,
         "harsh": arguments.harsh,
+        "muon": arguments.muon,
     }
     if skeleton and is_stc:
         content["stc"] = chosen_stc(arguments, skeleton, parent)

@@ -1,9 +1,10 @@
-"""AdamW with a learning rate for each depth, or the papers' plain Adam, and their schedules."""
+"""AdamW or Muon with a rate for each depth, or the papers' plain Adam, and their schedules."""
 
 import torch
 from torch import nn
 
 from floatpose.train.backbones import Backbone
+from floatpose.train.muon import Muon, muon_weights
 from floatpose.train.settings import Settings
 
 WEIGHT_DECAY = 0.05
@@ -23,21 +24,23 @@ def build_optimiser(net: nn.Module, backbone: Backbone, settings: Settings) -> t
         for depth, stage in enumerate(reversed(backbone.stages)):
             for parameter in nn.ModuleList(stage).parameters():
                 factor_of[parameter] = spec.rate_factor * spec.rate_decay**depth
-    groups: dict[tuple[float, bool, bool], list[nn.Parameter]] = {}
+    groups: dict[tuple[float, bool, bool, bool], list[nn.Parameter]] = {}
     in_backbone = set(backbone.parameters())
+    by_muon = muon_weights(net) if settings.muon else set()
     for parameter in net.parameters():
         if parameter.requires_grad:
             key = (factor_of.get(parameter, 1.0), parameter.ndim > 1, parameter in in_backbone)
-            groups.setdefault(key, []).append(parameter)
-    return torch.optim.AdamW(
+            groups.setdefault((*key, parameter in by_muon), []).append(parameter)
+    return (Muon if settings.muon else torch.optim.AdamW)(
         [
             {
                 "params": parameters,
                 "peak_rate": settings.learning_rate * factor,
                 "weight_decay": WEIGHT_DECAY if is_matrix and not is_plain else 0.0,
                 "is_backbone": is_backbone,
+                "is_muon": is_muon,
             }
-            for (factor, is_matrix, is_backbone), parameters in groups.items()
+            for (factor, is_matrix, is_backbone, is_muon), parameters in groups.items()
         ],
         betas=(0.9, 0.999 if is_plain else 0.99),
         fused=True,

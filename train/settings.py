@@ -11,7 +11,7 @@ from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.backbone_specs import BACKBONES, BackboneSpec
 from floatpose.train.methods import Head, SemiSupervision, Stc
 
-RUN_VERSION = 4
+RUN_VERSION = 5
 MAX_VAL_SHARE = 0.5
 
 Preset = Literal["default", "paper"]
@@ -31,7 +31,7 @@ class Budget(Value):
 
 
 class Settings(Value):
-    version: Literal[4] = 4
+    version: Literal[5] = 5
     task: Literal["pose", "detector"]
     labels: tuple[Path, ...]
     val: tuple[Path, ...]
@@ -51,6 +51,8 @@ class Settings(Value):
     preset: Preset = "default"
     harsh: bool = False
     """Whether some training images are dim, dazzled, shaken, coarse or overlaid."""
+    muon: bool = False
+    """Whether convolutions learn by Muon, in place of AdamW."""
     semi: SemiSupervision | None = None
     """None for training on labels alone, and for STC-Net."""
     stc: Stc | None = None
@@ -73,7 +75,7 @@ class Settings(Value):
     @classmethod
     def _migrated(cls, content: Any) -> Any:
         """Earlier versions lacked fields that have defaults, which describe their runs."""
-        is_earlier = isinstance(content, dict) and content.get("version") in (1, 2, 3)
+        is_earlier = isinstance(content, dict) and content.get("version") in (1, 2, 3, 4)
         return content | {"version": RUN_VERSION} if is_earlier else content
 
     @model_validator(mode="after")
