@@ -47,9 +47,6 @@ class Backbone(nn.Module):
             for layer in stage:
                 layer.requires_grad_(False)
 
-    def resize(self, size: Size) -> None:
-        """Fit the weights to another size of input. Convolutions fit any already."""
-
     def compile_steps(self) -> None:
         """Validation and teachers stay eager: each size of batch would be compiled anew."""
         eager, compiled = self.forward, torch.compile(self.forward, dynamic=False)
@@ -71,7 +68,7 @@ class Backbone(nn.Module):
         return self
 
 
-class _Transformer(Backbone):
+class Transformer(Backbone):
     def __init__(self, name: str, size: Size, pretrained: bool) -> None:
         super().__init__()
         width, height = size
@@ -87,7 +84,7 @@ class _Transformer(Backbone):
     def resize(self, size: Size) -> None:
         self.model.set_input_size(img_size=size[::-1])  # Resamples the position embedding.
 
-    def train(self, mode: bool = True) -> "_Transformer":
+    def train(self, mode: bool = True) -> "Transformer":
         # On a CPU in bf16, the fused kernel makes a step a third longer than plain products do.
         for block in self.model.blocks:
             block.attn.fused_attn = not (mode and self.model.cls_token.is_cpu)
@@ -103,7 +100,7 @@ class _Transformer(Backbone):
         return patches.reshape(-1, rows, columns, int(patches.shape[-1])).permute(0, 3, 1, 2)
 
 
-class _FocusedTransformer(_Transformer):
+class _FocusedTransformer(Transformer):
     """Its first map has each judge's logit for each patch."""
 
     def __init__(self, name: str, size: Size, pretrained: bool) -> None:
@@ -171,7 +168,7 @@ def build_backbone(spec: BackboneSpec, size: Size, pretrained: bool) -> Backbone
     if spec.timm_name is None:
         return _Tiny()
     if spec.is_transformer:
-        kind = _FocusedTransformer if spec.has_focus else _Transformer
+        kind = _FocusedTransformer if spec.has_focus else Transformer
         return kind(spec.timm_name, size, pretrained)
     return _Convolutional(spec.timm_name, spec.stride, pretrained)
 

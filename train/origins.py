@@ -10,6 +10,7 @@ from floatpose.runtime.errors import InputError
 from floatpose.runtime.model_folder import MANIFEST_NAME, is_shipped, open_model
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.backbone_specs import BACKBONES
+from floatpose.train.backbones import Transformer
 from floatpose.train.checkpoint import load_weights
 from floatpose.train.graph_weights import load_graph_weights
 from floatpose.train.labels import LabelFile
@@ -31,8 +32,9 @@ class Origin:
     """None for a run."""
 
     def fill(self, net: Network, labels: Sequence[LabelFile]) -> None:
-        if net.size != self.size and BACKBONES[self.backbone].is_transformer:
+        if net.size != self.size and isinstance(net.backbone, Transformer):
             original = self.network(labels)
+            assert isinstance(original.backbone, Transformer)
             original.backbone.resize(net.size)
             net.load_state_dict(original.state_dict())
         elif self.graph is None:
