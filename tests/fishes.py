@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import cv2
 import numpy as np
+from support import write_frames
 
 from floatpose.runtime.crop import rotation
 
@@ -47,11 +48,7 @@ def picture(school, size=SIZE):
 
 
 def write_video(path, scenes):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 30.0, SIZE)
-    for school in scenes:
-        writer.write(picture(school))
-    writer.release()
-    return path
+    return write_frames(path, map(picture, scenes), SIZE)
 
 
 def write_labelled_video(folder, name, labelled, count=40, y=120.0):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from support import write_frames
 
 from floatpose.runtime.boxes import bounds
 from floatpose.runtime.crop import rotation
@@ -91,11 +92,7 @@ def write_labels(folder, name, count, seed=0):
 
 
 def write_video(path, scenes):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), FPS, SIZE)
-    for creatures in scenes:
-        writer.write(picture(creatures))
-    writer.release()
-    return path
+    return write_frames(path, map(picture, scenes), SIZE, FPS)
 
 
 def train_model(folder):

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from floatpose.runtime import Poses, Result
@@ -76,6 +77,14 @@ def records(text):
 
 def records_in(path):
     return records(path.read_text()) if path.exists() else []
+
+
+def write_frames(path, frames, size, fps=30):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), fps, size)
+    for frame in frames:
+        writer.write(frame)
+    writer.release()
+    return path
 
 
 def made_up_result(frame=0, ids=(1,), names=("head", "tail"), source="cam"):

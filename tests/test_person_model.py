@@ -1,15 +1,17 @@
 """The shipped model, on the demo and on real footage."""
 
+from contextlib import closing
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from support import records, succeed
+from support import records, succeed, write_frames
 
 from floatpose.runtime import Estimator, stream
 from floatpose.runtime.model_folder import SHIPPED_MODELS, open_model
 from floatpose.runtime.sources.demo import PHOTOGRAPH, tumbling_view
+from floatpose.runtime.sources.recordings import open_recording
 from floatpose.train import detector_command, launch, pose_command
 
 RECIPES = Path(__file__).parents[1] / "recipes"
@@ -73,11 +75,9 @@ def test_an_empty_room_and_then_one_person(shared):
 
 @pytest.mark.parametrize("turn", [0, 180])
 def test_a_desk_camera_either_way_up(shared, tmp_path, turn):
-    source, video = cv2.VideoCapture(str(shared / "data/videos/webcam.mkv")), tmp_path / "desk.avi"
-    writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"MJPG"), 30, (640, 480))
-    while (frame := source.read()[1]) is not None:
-        writer.write(cv2.rotate(frame, cv2.ROTATE_180) if turn else frame)
-    writer.release()
+    with closing(open_recording(shared / "data/videos/webcam.mkv", "desk")) as recording:
+        frames = (np.rot90(frame.image, turn // 90).copy() for frame in recording.frames())
+        video = write_frames(tmp_path / "desk.avi", frames, (640, 480))
     results = list(stream(video))
     assert len(results) > 100 and {result.ids for result in results} == {(1,)}
     scores = np.concatenate([result.poses.scores for result in results])

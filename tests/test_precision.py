@@ -20,7 +20,7 @@ from floatpose.runtime.networks import PRECISIONS, network_in
 from floatpose.runtime.precision.deriving import derived
 from floatpose.runtime.precision.half import in_half_precision
 from floatpose.runtime.precision.ranges import measured_peaks
-from floatpose.runtime.reference import SURE_SCORES, Reference, check, demo_images, read_reference
+from floatpose.runtime.reference import Reference, check, demo_images, read_reference
 from floatpose.train.backbone_specs import BACKBONES
 from floatpose.train.pose_net import PoseNet
 
@@ -73,9 +73,8 @@ def test_shipped_graphs_pass_their_own_check_in_every_precision(shipped, shipped
     precision, content = shipped_in
     model, reference = onnx.load_from_string(content), read_reference(shipped)
     onnx.checker.check_model(model, full_check=True)
-    assert (reference.scores >= SURE_SCORES[shipped.role]).sum() >= 8, (
-        "the reference shows something"
-    )
+    least = 0.3 if shipped.role == "detector" else 0.5  # A box is read from a lower score.
+    assert (reference.scores >= least).sum() >= 8, "the reference shows something"
     check(CpuGraph(content, precision), shipped, reference, precision)
     stored = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
     zero_points = [stored[n.input[2]] for n in model.graph.node if n.op_type == "QuantizeLinear"]
