@@ -13,7 +13,7 @@ from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.arguments import DEFAULT_BATCH_SIZE, DEFAULT_MINUTES, DEFAULT_VAL_SHARE
 from floatpose.train.backbone_specs import BACKBONES
 from floatpose.train.method_choices import chosen_method, chosen_semi_supervision, chosen_stc
-from floatpose.train.origins import Origin
+from floatpose.train.origins import Origin, origin_path
 from floatpose.train.processes import process_count
 from floatpose.train.settings import MAX_VAL_SHARE, Budget, Settings
 
@@ -71,6 +71,8 @@ def chosen_settings(
         "harsh": arguments.harsh,
         "muon": arguments.muon,
     }
+    if skeleton and arguments.decoys:
+        content["decoys"] = origin_path(arguments.decoys)
     if skeleton and is_stc:
         content["stc"] = chosen_stc(arguments, skeleton, parent)
     elif skeleton and method != "supervised":

@@ -35,6 +35,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         default="default",
         help="paper: the method's published network, loss, optimiser and schedule",
     )
+    parser.add_argument(
+        "--decoys",
+        metavar="RUN|MODEL",
+        help="learn to turn down what this detector mistakes for a subject",
+    )
     add = parser.add_argument_group("learning from footage").add_argument
     add(
         "--unlabelled",

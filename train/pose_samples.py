@@ -18,12 +18,14 @@ from floatpose.runtime.boxes import (
 from floatpose.runtime.crop import BODY_PADDING, Crop, inside, rotation, size_of
 from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.augment import degraded, occluded, overlaid, relit
+from floatpose.train.decoys import Decoy
 from floatpose.train.labels import LabelFile, LabelledImage, Subject, with_poses
 
 # The runtime turns most crops upright. The rest teach the first look, which finds the turn.
 UPRIGHT_SHARE = 0.68
 UPRIGHT_SPREAD_DEGREES = 13.0
 EMPTY_SHARE = 0.06
+DECOY_SHARE = 0.12
 PARTIAL_SHARE = 0.14
 OCCLUDED_SHARE = 0.2
 LOOSE_SHARE = 0.1
@@ -55,9 +57,11 @@ class PoseSamples:
         size: Size,
         slip: float = 1.0,
         harsh: bool = False,
+        decoys: Sequence[Decoy] = (),
     ) -> None:
         """`slip` scales how far a crop may lie off its body."""
         self._skeleton, self._size, self._slip, self._harsh = skeleton, size, slip, harsh
+        self._decoys = decoys
         self.subjects: list[tuple[LabelFile, LabelledImage, Subject]] = []
         shares = []
         for file in files:
@@ -72,6 +76,8 @@ class PoseSamples:
         self._backgrounds = [image for image in images if image.complete] or images
 
     def __call__(self, random: np.random.Generator) -> PoseSample:
+        if self._decoys and random.random() < DECOY_SHARE:
+            return self._disturbed(self._either_way(self._decoy(random), random), random)
         return self._disturbed(self.undisturbed(random), random)
 
     def like_these(
@@ -149,10 +155,19 @@ class PoseSamples:
                 crop = Crop((x, y), scale, angle, self._size)
                 window = bounds(crop.to_frame(corners(np.array([0, 0, *self._size]))))[None]
                 if clear_of(window, taken)[0]:
-                    absent = np.zeros(len(self._skeleton.names), bool)
-                    nowhere = np.zeros((len(absent), 2), np.float32)
-                    return PoseSample(crop.cut(image), nowhere, absent, ~absent, NOBODY)
+                    return self._of_nobody(crop.cut(image))
         return None
+
+    def _decoy(self, random: np.random.Generator) -> PoseSample:
+        image, box = self._decoys[random.integers(len(self._decoys))]
+        # The runtime turns a doubtful box this way and that, until it looks most like a body.
+        angle = random.uniform(-180, 180) if random.random() < 0.5 else 0.0
+        crop = self._jittered_crop(box, np.empty((0, 2)), angle, random)
+        return self._of_nobody(crop.cut(image.read()))
+
+    def _of_nobody(self, image: Image) -> PoseSample:
+        absent = np.zeros(len(self._skeleton.names), bool)
+        return PoseSample(image, np.zeros((len(absent), 2), np.float32), absent, ~absent, NOBODY)
 
 
 def mirrored(sample: PoseSample, skeleton: Skeleton) -> PoseSample:

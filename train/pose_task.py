@@ -8,7 +8,9 @@ from floatpose.runtime.boxes import corners
 from floatpose.runtime.crop import Crop
 from floatpose.runtime.overlay import draw_pose
 from floatpose.runtime.pose_reader import PoseReader
+from floatpose.train.decoys import find_decoys
 from floatpose.train.device import as_graph
+from floatpose.train.footage.finders import open_finder
 from floatpose.train.labels import LabelFile, joined, thinned, with_poses
 from floatpose.train.pose_loss import MAP_ERRORS, pose_losses
 from floatpose.train.pose_net import PoseNet
@@ -29,6 +31,7 @@ def pose_task(
     assert skeleton
     labels, val = ([joined(file, skeleton.names) for file in files] for files in (labels, val))
     reader = PoseReader(as_graph(net, net.output_names), net.size, skeleton)
+    decoys = find_decoys(labels, open_finder(settings.decoys).detector) if settings.decoys else []
 
     def measure(samples: list[PoseSample], spent: float) -> Measures:
         images, keypoints, in_view, covered, _ = stacked(samples, net)
@@ -46,7 +49,7 @@ def pose_task(
     return Task(
         net=net,
         backbone=net.backbone,
-        draw=PoseSamples(labels, skeleton, net.size, harsh=settings.harsh),
+        draw=PoseSamples(labels, skeleton, net.size, harsh=settings.harsh, decoys=decoys),
         measure=measure,
         validate=validate,
         illustrate=partial(_tiles, reader, [with_poses(file) for file in val or labels]),

@@ -51,6 +51,8 @@ class Settings(Value):
     preset: Preset = "default"
     harsh: bool = False
     """Whether some training images are dim, dazzled, shaken, coarse or overlaid."""
+    decoys: Path | None = None
+    """The detector whose false boxes a pose network is shown."""
     muon: bool = False
     """Whether convolutions learn by Muon, in place of AdamW."""
     semi: SemiSupervision | None = None
