@@ -159,7 +159,7 @@ class PoseSamples:
         return None
 
     def _decoy(self, random: np.random.Generator) -> PoseSample:
-        image, box = self._decoys[random.integers(len(self._decoys))]
+        image, box = self._decoys[int(random.integers(len(self._decoys)))]
         # The runtime turns a doubtful box this way and that, until it looks most like a body.
         angle = random.uniform(-180, 180) if random.random() < 0.5 else 0.0
         crop = self._jittered_crop(box, np.empty((0, 2)), angle, random)
