@@ -1,5 +1,7 @@
 """AdamW or Muon with a rate for each depth, or the papers' plain Adam, and their schedules."""
 
+from typing import NamedTuple
+
 import torch
 from torch import nn
 
@@ -17,6 +19,15 @@ PAPER_DROPS = (0.7, 0.9)
 STC_DROPS, STC_FROZEN_SHARE = (150 / 300, 200 / 300, 250 / 300), 20 / 300
 
 
+class _Treatment(NamedTuple):
+    """What the parameters of one group have in common."""
+
+    rate_factor: float
+    is_matrix: bool
+    is_backbone: bool
+    is_muon: bool
+
+
 def build_optimiser(net: nn.Module, backbone: Backbone, settings: Settings) -> torch.optim.AdamW:
     spec, is_plain = settings.spec, settings.preset == "paper"
     factor_of = {}
@@ -24,23 +35,28 @@ def build_optimiser(net: nn.Module, backbone: Backbone, settings: Settings) -> t
         for depth, stage in enumerate(reversed(backbone.stages)):
             for parameter in nn.ModuleList(stage).parameters():
                 factor_of[parameter] = spec.rate_factor * spec.rate_decay**depth
-    groups: dict[tuple[float, bool, bool, bool], list[nn.Parameter]] = {}
+    groups: dict[_Treatment, list[nn.Parameter]] = {}
     in_backbone = set(backbone.parameters())
     by_muon = muon_weights(net) if settings.muon else set()
     for parameter in net.parameters():
         if parameter.requires_grad:
-            key = (factor_of.get(parameter, 1.0), parameter.ndim > 1, parameter in in_backbone)
-            groups.setdefault((*key, parameter in by_muon), []).append(parameter)
+            treatment = _Treatment(
+                rate_factor=factor_of.get(parameter, 1.0),
+                is_matrix=parameter.ndim > 1,
+                is_backbone=parameter in in_backbone,
+                is_muon=parameter in by_muon,
+            )
+            groups.setdefault(treatment, []).append(parameter)
     return (Muon if settings.muon else torch.optim.AdamW)(
         [
             {
                 "params": parameters,
-                "peak_rate": settings.learning_rate * factor,
-                "weight_decay": WEIGHT_DECAY if is_matrix and not is_plain else 0.0,
-                "is_backbone": is_backbone,
-                "is_muon": is_muon,
+                "peak_rate": settings.learning_rate * treatment.rate_factor,
+                "weight_decay": WEIGHT_DECAY if treatment.is_matrix and not is_plain else 0.0,
+                "is_backbone": treatment.is_backbone,
+                "is_muon": treatment.is_muon,
             }
-            for (factor, is_matrix, is_backbone, is_muon), parameters in groups.items()
+            for treatment, parameters in groups.items()
         ],
         betas=(0.9, 0.999 if is_plain else 0.99),
         fused=True,
