@@ -71,6 +71,8 @@ def chosen_settings(
         "harsh": arguments.harsh,
         "muon": arguments.muon,
     }
+    if skeleton:
+        content["reshape"] = arguments.reshape
     if skeleton and arguments.decoys:
         content["decoys"] = origin_path(arguments.decoys)
     if skeleton and is_stc:

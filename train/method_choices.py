@@ -85,7 +85,7 @@ def _refuse_unused_options(arguments: argparse.Namespace, method: str) -> None:
         "unlabelled": method != "supervised",
         "detector": has_clips or method in RECIPES,
         **dict.fromkeys(["teacher", "cache_teacher"], method == "pseudopose"),
-        **dict.fromkeys(["harsh", "decoys"], not is_stc),
+        **dict.fromkeys(["harsh", "decoys", "reshape"], not is_stc),
         "without": method in ("physastro", "stc"),
         "consistency_weight": method in RECIPES,
         **dict.fromkeys(["orientation_weight", "refinement_weight"], method == "physastro"),

@@ -40,6 +40,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         metavar="RUN|MODEL",
         help="learn to turn down what this detector mistakes for a subject",
     )
+    parser.add_argument(
+        "--reshape",
+        action="store_true",
+        help="make more bodies from the labelled ones, by bending and by mirroring one side",
+    )
     add = parser.add_argument_group("learning from footage").add_argument
     add(
         "--unlabelled",

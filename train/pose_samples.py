@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.augment import degraded, occluded, overlaid, relit
 from floatpose.train.decoys import Decoy
 from floatpose.train.labels import LabelFile, LabelledImage, Subject, with_poses
+from floatpose.train.one_crop import NOBODY, PoseSample, bent, mirrored, symmetrical
 
 # The runtime turns most crops upright. The rest teach the first look, which finds the turn.
 UPRIGHT_SHARE = 0.68
@@ -30,21 +30,11 @@ PARTIAL_SHARE = 0.14
 OCCLUDED_SHARE = 0.2
 LOOSE_SHARE = 0.1
 OVERLAID_SHARE = 0.12
+BENT_SHARE = 0.6
+# Of the bodies that face the camera squarely, which are about a quarter.
+SYMMETRICAL_SHARE = 0.4
 # Less of a body than this is a blur that teaches nothing.
 MIN_PART_PIXELS = 32
-NOBODY = -1
-
-
-class PoseSample(NamedTuple):
-    image: Image
-    keypoints: Array
-    """(K, 2) in crop pixels."""
-    in_view: Array
-    """(K,) bool: labelled, and inside both the frame and the crop."""
-    covered: Array
-    """(K,) bool: False for the keypoints that the label file does not have."""
-    subject: int
-    """Its place in `PoseSamples.subjects`, or NOBODY."""
 
 
 class PoseSamples:
@@ -58,10 +48,11 @@ class PoseSamples:
         slip: float = 1.0,
         harsh: bool = False,
         decoys: Sequence[Decoy] = (),
+        reshape: bool = False,
     ) -> None:
         """`slip` scales how far a crop may lie off its body."""
         self._skeleton, self._size, self._slip, self._harsh = skeleton, size, slip, harsh
-        self._decoys = decoys
+        self._decoys, self._reshape = decoys, reshape
         self.subjects: list[tuple[LabelFile, LabelledImage, Subject]] = []
         shares = []
         for file in files:
@@ -97,6 +88,10 @@ class PoseSamples:
         return mirrored(sample, self._skeleton) if is_mirrored else sample
 
     def _disturbed(self, sample: PoseSample, random: np.random.Generator) -> PoseSample:
+        if self._reshape and random.random() < SYMMETRICAL_SHARE:
+            sample = symmetrical(sample, self._skeleton, random)
+        if self._reshape and random.random() < BENT_SHARE:
+            sample = bent(sample, random)
         image = occluded(sample.image, random) if random.random() < OCCLUDED_SHARE else sample.image
         if self._harsh and random.random() < OVERLAID_SHARE:
             other = self._with_subject(random)
@@ -168,16 +163,6 @@ class PoseSamples:
     def _of_nobody(self, image: Image) -> PoseSample:
         absent = np.zeros(len(self._skeleton.names), bool)
         return PoseSample(image, np.zeros((len(absent), 2), np.float32), absent, ~absent, NOBODY)
-
-
-def mirrored(sample: PoseSample, skeleton: Skeleton) -> PoseSample:
-    order = skeleton.mirrored_order()
-    keypoints = sample.keypoints[order]
-    keypoints[:, 0] = sample.image.shape[1] - 1 - keypoints[:, 0]
-    image = np.ascontiguousarray(sample.image[:, ::-1])
-    return PoseSample(
-        image, keypoints, sample.in_view[order], sample.covered[order], sample.subject
-    )
 
 
 def _cut_by_frame_edge(

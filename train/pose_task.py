@@ -12,9 +12,10 @@ from floatpose.train.decoys import find_decoys
 from floatpose.train.device import as_graph
 from floatpose.train.footage.finders import open_finder
 from floatpose.train.labels import LabelFile, joined, thinned, with_poses
+from floatpose.train.one_crop import PoseSample
 from floatpose.train.pose_loss import MAP_ERRORS, pose_losses
 from floatpose.train.pose_net import PoseNet
-from floatpose.train.pose_samples import PoseSample, PoseSamples
+from floatpose.train.pose_samples import PoseSamples
 from floatpose.train.reports import SHEET_TILES, TILE_SIZE
 from floatpose.train.scoring import poses_in_labelled_boxes, score_poses
 from floatpose.train.settings import Settings
@@ -49,7 +50,14 @@ def pose_task(
     return Task(
         net=net,
         backbone=net.backbone,
-        draw=PoseSamples(labels, skeleton, net.size, harsh=settings.harsh, decoys=decoys),
+        draw=PoseSamples(
+            labels,
+            skeleton,
+            net.size,
+            harsh=settings.harsh,
+            decoys=decoys,
+            reshape=settings.reshape,
+        ),
         measure=measure,
         validate=validate,
         illustrate=partial(_tiles, reader, [with_poses(file) for file in val or labels]),

@@ -11,7 +11,7 @@ from floatpose.runtime.skeleton import Skeleton
 from floatpose.train.backbone_specs import BACKBONES, BackboneSpec
 from floatpose.train.methods import Head, SemiSupervision, Stc
 
-RUN_VERSION = 5
+RUN_VERSION = 6
 MAX_VAL_SHARE = 0.5
 
 Preset = Literal["default", "paper"]
@@ -31,7 +31,7 @@ class Budget(Value):
 
 
 class Settings(Value):
-    version: Literal[5] = 5
+    version: Literal[6] = 6
     task: Literal["pose", "detector"]
     labels: tuple[Path, ...]
     val: tuple[Path, ...]
@@ -53,6 +53,8 @@ class Settings(Value):
     """Whether some training images are dim, dazzled, shaken, coarse or overlaid."""
     decoys: Path | None = None
     """The detector whose false boxes a pose network is shown."""
+    reshape: bool = False
+    """Whether some crops are bent, or made from one side of a body."""
     muon: bool = False
     """Whether convolutions learn by Muon, in place of AdamW."""
     semi: SemiSupervision | None = None
@@ -77,7 +79,7 @@ class Settings(Value):
     @classmethod
     def _migrated(cls, content: Any) -> Any:
         """Earlier versions lacked fields that have defaults, which describe their runs."""
-        is_earlier = isinstance(content, dict) and content.get("version") in (1, 2, 3, 4)
+        is_earlier = isinstance(content, dict) and content.get("version") in (1, 2, 3, 4, 5)
         return content | {"version": RUN_VERSION} if is_earlier else content
 
     @model_validator(mode="after")

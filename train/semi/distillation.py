@@ -7,9 +7,10 @@ import numpy as np
 
 from floatpose.runtime.boxes import areas
 from floatpose.train.labels import Subject
+from floatpose.train.one_crop import PoseSample
 from floatpose.train.pose_loss import MAP_ERRORS, pose_losses
 from floatpose.train.pose_net import PoseNet
-from floatpose.train.pose_samples import PoseSample, PoseSamples
+from floatpose.train.pose_samples import PoseSamples
 from floatpose.train.semi.teachers_labels import SURE_SCORE, TeachersLabels
 from floatpose.train.settings import Settings
 from floatpose.train.task import Measures, Task, stacked

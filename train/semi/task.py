@@ -16,9 +16,10 @@ from floatpose.train.device import as_graph
 from floatpose.train.footage.cache import Footage
 from floatpose.train.footage.patches import Patch
 from floatpose.train.methods import SemiSupervision
+from floatpose.train.one_crop import PoseSample
 from floatpose.train.pose_loss import MAP_ERRORS, MapError, pose_losses, score_errors
 from floatpose.train.pose_net import PoseNet, expected_cells
-from floatpose.train.pose_samples import PoseSample, PoseSamples
+from floatpose.train.pose_samples import PoseSamples
 from floatpose.train.semi.collapse import CONFIDENCE, collapse_warning
 from floatpose.train.semi.occlusion import occluded_views
 from floatpose.train.semi.orientation import orientation_loss

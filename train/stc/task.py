@@ -19,9 +19,10 @@ from floatpose.train.footage.cache import Footage
 from floatpose.train.footage.clips import CLIP_FRAMES
 from floatpose.train.labels import LabelFile, Subject, joined
 from floatpose.train.methods import Stc
+from floatpose.train.one_crop import PoseSample
 from floatpose.train.pose_loss import mean_where
 from floatpose.train.pose_net import PoseOutput
-from floatpose.train.pose_samples import PoseSample, PoseSamples
+from floatpose.train.pose_samples import PoseSamples
 from floatpose.train.settings import Settings
 from floatpose.train.stc.disturbances import disturbed, wandered
 from floatpose.train.stc.net import Encoding, StcNet

@@ -1,0 +1,103 @@
+"""One training crop with its labels, and the changes that move both together."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from floatpose.runtime.arrays import Array, Image
+from floatpose.runtime.crop import OUTSIDE, inside, size_of
+from floatpose.runtime.skeleton import Skeleton
+
+NOBODY = -1
+# These two are shares of the crop's longer side.
+BEND_SPREAD = 0.02
+# A body whose two sides lie closer than this is small, or seen from the side.
+MIN_BREADTH = 0.11
+STRETCH_SPREAD = 0.08
+# How far a keypoint may lie beyond the midline, as a share of the body's breadth.
+MAX_STRAY = 0.15
+
+
+class PoseSample(NamedTuple):
+    image: Image
+    keypoints: Array
+    """(K, 2) in crop pixels."""
+    in_view: Array
+    """(K,) bool: labelled, and inside both the frame and the crop."""
+    covered: Array
+    """(K,) bool: False for the keypoints that the label file does not have."""
+    subject: int
+    """Its place in `PoseSamples.subjects`, or NOBODY."""
+
+
+def mirrored(sample: PoseSample, skeleton: Skeleton) -> PoseSample:
+    order = skeleton.mirrored_order()
+    keypoints = sample.keypoints[order]
+    keypoints[:, 0] = sample.image.shape[1] - 1 - keypoints[:, 0]
+    image = np.ascontiguousarray(sample.image[:, ::-1])
+    return PoseSample(
+        image, keypoints, sample.in_view[order], sample.covered[order], sample.subject
+    )
+
+
+def bent(sample: PoseSample, random: np.random.Generator) -> PoseSample:
+    """Stretched, sheared and smoothly bent, as if the body had another build."""
+    size = size_of(sample.image)
+    pixels = _pixel_places(sample.image)
+    knots = random.normal(0, BEND_SPREAD * max(size), (4, 4, 2)).astype(np.float32)
+    stretch, shear = random.normal(0, STRETCH_SPREAD, 2) * (1, 0.5)
+    linear = np.array([[stretch, shear], [shear, -stretch]], np.float32)
+    sources = pixels + cv2.resize(knots, size, interpolation=cv2.INTER_CUBIC)
+    sources += (pixels - pixels[-1, -1] / 2) @ linear
+
+    # The bend says where each pixel comes from, so a keypoint's new place has to be searched for.
+    keypoints = sample.keypoints
+    for _ in range(12):
+        nearest = np.clip(np.rint(np.nan_to_num(keypoints)), 0, pixels[-1, -1]).astype(int)
+        keypoints = sample.keypoints - (sources - pixels)[nearest[:, 1], nearest[:, 0]]
+    image = cv2.remap(sample.image, sources, None, cv2.INTER_LINEAR, borderValue=OUTSIDE)
+    in_view = sample.in_view & inside(keypoints, size)
+    return sample._replace(image=image, keypoints=keypoints, in_view=in_view)
+
+
+def symmetrical(sample: PoseSample, skeleton: Skeleton, random: np.random.Generator) -> PoseSample:
+    """One side of the body joined to its mirror image, if it faces the camera or turns its back.
+
+    That gives poses which photographs seldom show, such as two hands that meet.
+    """
+    sides = np.array([skeleton.indices(pair) for pair in skeleton.mirror_pairs or ()], int)
+    kept, lost = sides.reshape(-1, 2).T[:: random.choice([1, -1])]
+    ends = skeleton.indices(skeleton.axis.head + skeleton.axis.tail) if skeleton.axis else []
+    is_trunk = np.isin(kept, ends) & sample.in_view[kept] & sample.in_view[lost]
+    if not is_trunk.any():
+        return sample
+    size = size_of(sample.image)
+    near, far = (sample.keypoints[side[is_trunk]].mean(axis=0) for side in (kept, lost))
+    breadth = np.linalg.norm(near - far)
+    if breadth < MIN_BREADTH * max(size):
+        return sample
+    outwards, middle = (near - far) / breadth, (near + far) / 2
+
+    # What reaches across the midline would be cut off, or be there twice.
+    offsets = (sample.keypoints - middle) @ outwards
+    strays = np.abs(offsets)
+    strays[kept], strays[lost] = -offsets[kept], offsets[lost]
+    if strays[sample.in_view].max() > MAX_STRAY * breadth:
+        return sample
+
+    pixels = _pixel_places(sample.image)
+    sources = pixels - 2 * np.minimum((pixels - middle) @ outwards, 0)[..., None] * outwards
+    image = cv2.remap(sample.image, sources, None, cv2.INTER_LINEAR, borderValue=OUTSIDE)
+    offsets[kept] = np.minimum(offsets[kept], 0)
+    keypoints = sample.keypoints - (offsets[:, None] * outwards).astype(np.float32)
+    across = (keypoints[kept] - middle) @ outwards
+    keypoints[lost] = keypoints[kept] - 2 * across[:, None] * outwards
+    covered, in_view = sample.covered.copy(), sample.in_view.copy()
+    covered[lost], in_view[lost] = covered[kept], in_view[kept]
+    return PoseSample(image, keypoints, in_view & inside(keypoints, size), covered, sample.subject)
+
+
+def _pixel_places(image: Image) -> Array:
+    """(H, W, 2): each pixel's own x and y."""
+    return np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in size_of(image))))
