@@ -17,6 +17,16 @@ from floatpose.train import detector_command, launch, pose_command
 RECIPES = Path(__file__).parents[1] / "recipes"
 # The nose, left eye and right eye in the photograph, model-labelled.
 FACE = np.array([[224, 124], [246, 103], [203, 101]])
+# Model-labelled, for frames 20 to 80 of the desk video, in which the hands are folded at the chin.
+DESK_JOINTS = {
+    "nose": (290, 143),
+    "left_shoulder": (372, 228),
+    "right_shoulder": (238, 235),
+    "left_elbow": (392, 322),
+    "right_elbow": (224, 328),
+    "left_wrist": (314, 252),
+    "right_wrist": (279, 258),
+}
 
 
 def test_the_package_stays_small():
@@ -84,3 +94,9 @@ def test_a_desk_camera_either_way_up(shared, tmp_path, turn):
     assert (scores[:, :11] > 0.3).mean(axis=0).min() > 0.9, "face, shoulders, elbows and wrists"
     assert scores[:, 13:].max() < 0.3, "knees and ankles"
     assert all(abs(abs(result.poses.angles[0]) - turn) < 20 for result in results)
+
+    folded = np.concatenate([result.poses.keypoints for result in results[20:81]])
+    upright = (639, 479) - folded if turn else folded
+    for joint, place in DESK_JOINTS.items():
+        misses = np.linalg.norm(upright[:, results[0].poses.names.index(joint)] - place, axis=1)
+        assert np.mean(misses < 30) > 0.9, joint
