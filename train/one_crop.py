@@ -52,10 +52,10 @@ def bent(sample: PoseSample, random: np.random.Generator) -> PoseSample:
     sources += (pixels - pixels[-1, -1] / 2) @ linear
 
     # The bend says where each pixel comes from, so a keypoint's new place has to be searched for.
-    keypoints = sample.keypoints
+    keypoints, shifts = sample.keypoints, sources - pixels
     for _ in range(12):
         nearest = np.clip(np.rint(np.nan_to_num(keypoints)), 0, pixels[-1, -1]).astype(int)
-        keypoints = sample.keypoints - (sources - pixels)[nearest[:, 1], nearest[:, 0]]
+        keypoints = sample.keypoints - shifts[nearest[:, 1], nearest[:, 0]]
     image = cv2.remap(sample.image, sources, None, cv2.INTER_LINEAR, borderValue=OUTSIDE)
     in_view = sample.in_view & inside(keypoints, size)
     return sample._replace(image=image, keypoints=keypoints, in_view=in_view)
