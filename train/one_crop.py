@@ -31,6 +31,15 @@ class PoseSample(NamedTuple):
     """Its place in `PoseSamples.subjects`, or NOBODY."""
 
 
+class _Midline(NamedTuple):
+    middle: Array
+    outwards: Array
+    """A unit vector across it, towards the side that is kept."""
+
+    def offsets(self, points: Array) -> Array:
+        return (points - self.middle) @ self.outwards
+
+
 def mirrored(sample: PoseSample, skeleton: Skeleton) -> PoseSample:
     order = skeleton.mirrored_order()
     keypoints = sample.keypoints[order]
@@ -68,34 +77,43 @@ def symmetrical(sample: PoseSample, skeleton: Skeleton, random: np.random.Genera
     """
     sides = np.array([skeleton.indices(pair) for pair in skeleton.mirror_pairs or ()], int)
     kept, lost = sides.reshape(-1, 2).T[:: random.choice([1, -1])]
+    midline = _clear_midline(sample, skeleton, kept, lost)
+    return _reflected(sample, midline, kept, lost) if midline else sample
+
+
+def _clear_midline(
+    sample: PoseSample, skeleton: Skeleton, kept: Array, lost: Array
+) -> _Midline | None:
+    """None unless both sides of the trunk show, apart, and each limb keeps to its own."""
     ends = skeleton.indices(skeleton.axis.head + skeleton.axis.tail) if skeleton.axis else []
     is_trunk = np.isin(kept, ends) & sample.in_view[kept] & sample.in_view[lost]
     if not is_trunk.any():
-        return sample
-    size = size_of(sample.image)
+        return None
     near, far = (sample.keypoints[side[is_trunk]].mean(axis=0) for side in (kept, lost))
     breadth = np.linalg.norm(near - far)
-    if breadth < MIN_BREADTH * max(size):
-        return sample
-    outwards, middle = (near - far) / breadth, (near + far) / 2
+    if breadth < MIN_BREADTH * max(size_of(sample.image)):
+        return None
+    midline = _Midline(middle=(near + far) / 2, outwards=(near - far) / breadth)
 
     # What reaches across the midline would be cut off, or be there twice.
-    offsets = (sample.keypoints - middle) @ outwards
+    offsets = midline.offsets(sample.keypoints)
     strays = np.abs(offsets)
     strays[kept], strays[lost] = -offsets[kept], offsets[lost]
-    if strays[sample.in_view].max() > MAX_STRAY * breadth:
-        return sample
+    return None if strays[sample.in_view].max() > MAX_STRAY * breadth else midline
 
-    pixels = _pixel_places(sample.image)
-    sources = pixels - 2 * np.minimum((pixels - middle) @ outwards, 0)[..., None] * outwards
+
+def _reflected(sample: PoseSample, midline: _Midline, kept: Array, lost: Array) -> PoseSample:
+    pixels, outwards = _pixel_places(sample.image), midline.outwards
+    sources = pixels - 2 * np.minimum(midline.offsets(pixels), 0)[..., None] * outwards
     image = cv2.remap(sample.image, sources, None, cv2.INTER_LINEAR, borderValue=OUTSIDE)
+    offsets = midline.offsets(sample.keypoints)
     offsets[kept] = np.minimum(offsets[kept], 0)
     keypoints = sample.keypoints - (offsets[:, None] * outwards).astype(np.float32)
-    across = (keypoints[kept] - middle) @ outwards
-    keypoints[lost] = keypoints[kept] - 2 * across[:, None] * outwards
+    keypoints[lost] = keypoints[kept] - 2 * midline.offsets(keypoints[kept])[:, None] * outwards
     covered, in_view = sample.covered.copy(), sample.in_view.copy()
     covered[lost], in_view[lost] = covered[kept], in_view[kept]
-    return PoseSample(image, keypoints, in_view & inside(keypoints, size), covered, sample.subject)
+    in_view &= inside(keypoints, size_of(image))
+    return PoseSample(image, keypoints, in_view, covered, sample.subject)
 
 
 def _pixel_places(image: Image) -> Array:
