@@ -2,11 +2,14 @@
 
 import json
 import logging
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import shapes
 import torch
+from filelock import FileLock
+from support import eventually
 
 from floatpose.runtime import InputError
 from floatpose.train import pose_command
@@ -55,7 +58,23 @@ def test_a_teacher_reads_only_what_it_has_not_read(trained, data, tmp_path, monk
         caplog.clear()
         with caplog.at_level(logging.INFO, "floatpose"):
             taught_by(trained / teacher, data, tmp_path)
-        assert caplog.text.count("the teacher has read") == chunks_read
+        assert caplog.text.count("the teacher is at") == chunks_read
+
+
+def test_a_reader_passes_over_a_chunk_that_another_has_claimed(model, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(stored, "CHUNK", 20)
+    alone = taught_by(model, data, tmp_path)
+    expected = [np.load(chunk) for chunk in alone.chunks]
+    for chunk in alone.chunks:
+        chunk.unlink()
+    first, _, last = alone.chunks
+    with ThreadPoolExecutor() as pool, FileLock(first.with_suffix(".lock")):
+        reading = pool.submit(taught_by, model, data, tmp_path)
+        eventually(last.exists)
+        assert not first.exists() and not reading.done()
+    # The claim was dropped unread, as by a process that died.
+    assert np.array_equal(reading.result().usable, alone.usable)
+    assert all(map(np.array_equal, map(np.load, alone.chunks), expected))
 
 
 def test_footage_in_which_the_teacher_sees_nobody_is_refused(model, data, tmp_path):

@@ -1,12 +1,14 @@
 """A frozen teacher's pose for each subject of the footage, read once and kept in the cache."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from floatpose.runtime.arrays import Array
 from floatpose.runtime.errors import InputError
@@ -49,22 +51,30 @@ def teachers_labels(
     weights = teacher.graph or (teacher.path / CHECKPOINT_NAME).read_bytes()
     key = LABELS_VERSION, checksum(weights), [file.name for file in footage.files]
     stem = cache / checksum(repr(key).encode())[:32]
-    chunks, usable, reader = [], [], None
-    with FileLock(stem.with_suffix(".lock")):
-        for first in range(0, len(footage), CHUNK):
-            chunks.append(stem.with_suffix(f".{first}.npy"))
-            if not chunks[-1].exists():
-                log.info("Footage: the teacher has read %d of %d subjects", first, len(footage))
-                reader = reader or _reader(teacher, device)
-                numbers = range(first, min(first + CHUNK, len(footage)))
-                partial = stem.with_suffix(".partial.npy")
-                np.save(partial, np.array([_read(reader, footage[n]) for n in numbers], np.float32))
-                partial.replace(chunks[-1])
-            sure = (np.load(chunks[-1])[..., 2] >= SURE_SCORE).sum(axis=1)
-            usable.append(first + np.flatnonzero(sure >= MIN_SURE_KEYPOINTS))
-    if not sum(map(len, usable)):
+    chunks = {first: stem.with_suffix(f".{first}.npy") for first in range(0, len(footage), CHUNK)}
+    reader = None
+    for first, chunk in _claimed(chunks):
+        log.info("Footage: the teacher is at subject %d of %d", first + 1, len(footage))
+        reader = reader or _reader(teacher, device)
+        numbers = range(first, min(first + CHUNK, len(footage)))
+        partial = chunk.with_suffix(".partial.npy")
+        np.save(partial, np.array([_read(reader, footage[n]) for n in numbers], np.float32))
+        partial.replace(chunk)
+    sure = [(np.load(chunk)[..., 2] >= SURE_SCORE).sum(axis=1) for chunk in chunks.values()]
+    usable = np.flatnonzero(np.concatenate(sure) >= MIN_SURE_KEYPOINTS)
+    if not len(usable):
         raise InputError(f"--teacher {teacher.path} is sure of no subject in --unlabelled")
-    return TeachersLabels(footage, tuple(chunks), np.concatenate(usable))
+    return TeachersLabels(footage, tuple(chunks.values()), usable)
+
+
+def _claimed(chunks: dict[int, Path]) -> Iterator[tuple[int, Path]]:
+    """The missing chunks, each under its lock, so that a run's processes share the reading."""
+    # Pass over what another process is reading, and wait for it only when nothing else is left.
+    for waits in (False, True):
+        for first, chunk in chunks.items():
+            with suppress(Timeout), FileLock(chunk.with_suffix(".lock")).acquire(blocking=waits):
+                if not chunk.exists():
+                    yield first, chunk
 
 
 def _reader(teacher: Origin, device: torch.device) -> PoseReader:
