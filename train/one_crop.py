@@ -1,11 +1,12 @@
 """One training crop with its labels, and the changes that move both together."""
 
+from functools import cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from floatpose.runtime.arrays import Array, Image
+from floatpose.runtime.arrays import Array, Image, Size
 from floatpose.runtime.crop import OUTSIDE, inside, size_of
 from floatpose.runtime.skeleton import Skeleton
 
@@ -44,7 +45,7 @@ def mirrored(sample: PoseSample, skeleton: Skeleton) -> PoseSample:
     order = skeleton.mirrored_order()
     keypoints = sample.keypoints[order]
     keypoints[:, 0] = sample.image.shape[1] - 1 - keypoints[:, 0]
-    image = np.ascontiguousarray(sample.image[:, ::-1])
+    image = cv2.flip(sample.image, 1)
     return PoseSample(
         image, keypoints, sample.in_view[order], sample.covered[order], sample.subject
     )
@@ -53,19 +54,20 @@ def mirrored(sample: PoseSample, skeleton: Skeleton) -> PoseSample:
 def bent(sample: PoseSample, random: np.random.Generator) -> PoseSample:
     """Stretched, sheared and smoothly bent, as if the body had another build."""
     size = size_of(sample.image)
-    pixels = _pixel_places(sample.image)
+    pixels = _pixel_places(size)
     knots = random.normal(0, BEND_SPREAD * max(size), (4, 4, 2)).astype(np.float32)
     stretch, shear = random.normal(0, STRETCH_SPREAD, 2) * (1, 0.5)
     linear = np.array([[stretch, shear], [shear, -stretch]], np.float32)
-    sources = pixels + cv2.resize(knots, size, interpolation=cv2.INTER_CUBIC)
-    sources += (pixels - pixels[-1, -1] / 2) @ linear
+    last = pixels[-1, -1]
+    shifts = cv2.resize(knots, size, interpolation=cv2.INTER_CUBIC)
+    shifts += cv2.transform(pixels, np.column_stack([linear, -linear @ last / 2]))
 
     # The bend says where each pixel comes from, so a keypoint's new place has to be searched for.
-    keypoints, shifts = sample.keypoints, sources - pixels
+    keypoints = start = np.nan_to_num(sample.keypoints)
     for _ in range(12):
-        nearest = np.clip(np.rint(np.nan_to_num(keypoints)), 0, pixels[-1, -1]).astype(int)
-        keypoints = sample.keypoints - shifts[nearest[:, 1], nearest[:, 0]]
-    image = cv2.remap(sample.image, sources, None, cv2.INTER_LINEAR, borderValue=OUTSIDE)
+        nearest = np.rint(keypoints).clip(0, last).astype(int)
+        keypoints = start - shifts[nearest[:, 1], nearest[:, 0]]
+    image = cv2.remap(sample.image, pixels + shifts, None, cv2.INTER_LINEAR, borderValue=OUTSIDE)
     in_view = sample.in_view & inside(keypoints, size)
     return sample._replace(image=image, keypoints=keypoints, in_view=in_view)
 
@@ -103,7 +105,7 @@ def _clear_midline(
 
 
 def _reflected(sample: PoseSample, midline: _Midline, kept: Array, lost: Array) -> PoseSample:
-    pixels, outwards = _pixel_places(sample.image), midline.outwards
+    pixels, outwards = _pixel_places(size_of(sample.image)), midline.outwards
     sources = pixels - 2 * np.minimum(midline.offsets(pixels), 0)[..., None] * outwards
     image = cv2.remap(sample.image, sources, None, cv2.INTER_LINEAR, borderValue=OUTSIDE)
     offsets = midline.offsets(sample.keypoints)
@@ -116,6 +118,7 @@ def _reflected(sample: PoseSample, midline: _Midline, kept: Array, lost: Array) 
     return PoseSample(image, keypoints, in_view, covered, sample.subject)
 
 
-def _pixel_places(image: Image) -> Array:
+@cache
+def _pixel_places(size: Size) -> Array:
     """(H, W, 2): each pixel's own x and y."""
-    return np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in size_of(image))))
+    return np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in size)))
