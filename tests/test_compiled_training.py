@@ -1,6 +1,7 @@
 """--compile. PyTorch's own C++ back end takes minutes, so it is only seen to be asked for."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 import shapes
@@ -8,7 +9,8 @@ import torch
 from safetensors.torch import load_file
 from support import run
 
-from floatpose.train import pose_command
+from floatpose.train import loop, pose_command
+from floatpose.train.checkpoint import read_checkpoint
 
 
 @pytest.fixture
@@ -32,6 +34,19 @@ def test_one_graph_serves_a_whole_run_and_learns_the_same(options, tmp_path):
         load_file(tmp_path / name / "checkpoint.safetensors") for name in ("eager", "compiled")
     )
     torch.testing.assert_close(compiled, eager)
+
+
+def test_compiling_does_not_use_up_a_budget_in_minutes(options, tmp_path, monkeypatch):
+    learn, seconds = loop._learn, []
+
+    def slow_at_first(*arguments):
+        seconds.append(10 if seconds else 180)
+        return learn(*arguments)
+
+    monkeypatch.setattr(loop, "_learn", slow_at_first)
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: sum(seconds)))
+    pose_command.main([*options, "--minutes", "1", "--out", str(tmp_path / "run")])
+    assert read_checkpoint(tmp_path / "run").progress.step == 7
 
 
 def test_a_missing_compiler_is_named(options, tmp_path):

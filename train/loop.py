@@ -91,7 +91,6 @@ def _steps(
     task: Task, settings: Settings, learner: Learner, start: Progress, execution: Execution
 ) -> Iterator[Progress]:
     step, history = start.step, start.history
-    began = time.monotonic() - start.seconds
     spent = settings.budget.spent(step, start.seconds)
     recent: dict[str, list[float]] = defaultdict(list)
     samples = batches(task.draw, settings, step, execution.workers)
@@ -101,6 +100,9 @@ def _steps(
             for name, value in _learn(task, learner, next(samples), spent, execution).items():
                 recent[name].append(value)
             task.after_step(step)
+            # The clock starts here, since compiling would use up the whole of the warm-up.
+            if step == start.step:
+                began = time.monotonic() - start.seconds
             step, seconds = step + 1, from_lead(time.monotonic() - began)
             before, spent = spent, settings.budget.spent(step, seconds)
             row, validation = None, {}
