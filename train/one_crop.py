@@ -59,7 +59,7 @@ def bent(sample: PoseSample, random: np.random.Generator) -> PoseSample:
     stretch, shear = random.normal(0, STRETCH_SPREAD, 2) * (1, 0.5)
     linear = np.array([[stretch, shear], [shear, -stretch]], np.float32)
     last = pixels[-1, -1]
-    shifts = cv2.resize(knots, size, interpolation=cv2.INTER_CUBIC)
+    shifts: Array = cv2.resize(knots, size, interpolation=cv2.INTER_CUBIC)
     shifts += cv2.transform(pixels, np.column_stack([linear, -linear @ last / 2]))
 
     # The bend says where each pixel comes from, so a keypoint's new place has to be searched for.
