@@ -14,6 +14,10 @@ from floatpose.runtime.manifest import MODEL_VERSION, GraphSpec, Manifest
 
 MANIFEST_NAME = "model.json"
 SHIPPED_MODELS = Path(__file__).parent / "models"
+# The package holds the person models' detector once.
+SHARED_GRAPHS = {
+    SHIPPED_MODELS / "person-fast" / "detector.onnx": SHIPPED_MODELS / "person" / "detector.onnx"
+}
 
 
 @dataclass(frozen=True)
@@ -21,8 +25,12 @@ class ModelFolder:
     path: Path
     manifest: Manifest
 
-    def graph_bytes(self, spec: GraphSpec) -> bytes:
+    def graph_path(self, spec: GraphSpec) -> Path:
         path = self.path / spec.file
+        return SHARED_GRAPHS.get(path, path)
+
+    def graph_bytes(self, spec: GraphSpec) -> bytes:
+        path = self.graph_path(spec)
         try:
             content = path.read_bytes()
         except OSError as error:

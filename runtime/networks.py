@@ -53,7 +53,7 @@ class Network:
 
 def network_in(folder: ModelFolder, role: Role) -> Network | None:
     spec: GraphSpec | None = getattr(folder.manifest, role)
-    return Network(folder.path / spec.file, role, spec, folder.graph_bytes(spec)) if spec else None
+    return Network(folder.graph_path(spec), role, spec, folder.graph_bytes(spec)) if spec else None
 
 
 def networks_in(folder: ModelFolder) -> list[Network]:

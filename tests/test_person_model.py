@@ -1,4 +1,4 @@
-"""The shipped model, on the demo and on real footage."""
+"""The shipped person models, on the demo and on real footage."""
 
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +10,8 @@ from support import records, succeed, write_frames
 
 from floatpose.runtime import Estimator, stream
 from floatpose.runtime.model_folder import SHIPPED_MODELS, open_model
+from floatpose.runtime.networks import network_in
+from floatpose.runtime.reference import read_reference
 from floatpose.runtime.sources.demo import PHOTOGRAPH, tumbling_view
 from floatpose.runtime.sources.recordings import open_recording
 from floatpose.train import detector_command, launch, pose_command
@@ -29,22 +31,32 @@ DESK_JOINTS = {
 }
 
 
+@pytest.fixture(params=["person", "person-fast"])
+def model(request):
+    return request.param
+
+
 def test_the_package_stays_small():
-    assert 0 < sum(path.stat().st_size for path in SHIPPED_MODELS.glob("person/*")) <= 30e6
+    assert 0 < sum(path.stat().st_size for path in SHIPPED_MODELS.glob("person*/*")) <= 35e6
+
+
+def test_both_models_have_one_detector():
+    usual, fast = (network_in(open_model(name), "detector") for name in ("person", "person-fast"))
+    assert fast == usual
+    assert read_reference(fast) is not None
 
 
 @pytest.mark.parametrize(
-    ("role", "trainer", "recipe"),
-    [("pose", pose_command, "person"), ("detector", detector_command, "person-detector")],
+    ("role", "trainer"), [("pose", pose_command), ("detector", detector_command)]
 )
-def test_the_recipes_are_what_the_shipped_networks_record(monkeypatch, role, trainer, recipe):
-    runs = []
+def test_the_recipes_are_what_the_shipped_networks_record(monkeypatch, model, role, trainer):
+    runs, recipe = [], model if role == "pose" else "person-detector"
     monkeypatch.setattr(launch, "launch", lambda _, arguments: runs.append(arguments))
     trainer.main(["--config", str(RECIPES / f"{recipe}.toml")])
     while runs[-1].init:
         trainer.main(["--config", str(RECIPES / f"{Path(runs[-1].init).name}.toml")])
         assert runs[-1].out == Path(runs[-2].init)
-    recorded = getattr(open_model("person").manifest, role).training
+    recorded = getattr(open_model(model).manifest, role).training
     for name in ("steps", "batch_size", "learning_rate", "freeze", "seed"):
         assert recorded[name] == getattr(runs[0], name)
     assert recorded["backbone"] == runs[-1].backbone
@@ -52,8 +64,8 @@ def test_the_recipes_are_what_the_shipped_networks_record(monkeypatch, role, tra
         assert [path.as_posix() for path in run.labels] == recorded["labels"]
 
 
-def test_the_demo_follows_one_person_through_a_full_turn(tmp_path):
-    lines = records(succeed("runtime-stream", "--demo", cwd=tmp_path).stdout)
+def test_the_demo_follows_one_person_through_a_full_turn(model, tmp_path):
+    lines = records(succeed("runtime-stream", "--demo", "--model", model, cwd=tmp_path).stdout)
     assert {tuple(subject["id"] for subject in line["subjects"]) for line in lines} == {(1,)}
     photograph, errors, leans = cv2.imread(str(PHOTOGRAPH)), [], []
     for line in lines:
@@ -63,19 +75,19 @@ def test_the_demo_follows_one_person_through_a_full_turn(tmp_path):
         leans.append((subject["angle"] + view.angle + 180) % 360 - 180)
     assert len(lines) == 240
     assert np.percentile(errors, 95) < 10
-    assert np.percentile(np.abs(leans), 98) < 20
+    assert np.percentile(np.abs(leans), 98) < {"person": 20, "person-fast": 25}[model]
     assert np.abs(leans).max() < 35
 
 
-def test_legs_out_of_view_score_low():
-    poses = Estimator().estimate(cv2.imread(str(PHOTOGRAPH)))
+def test_legs_out_of_view_score_low(model):
+    poses = Estimator(model).estimate(cv2.imread(str(PHOTOGRAPH)))
     (scores,) = poses.scores
     assert scores[:7].min() > 0.3
     assert scores[13:].max() < 0.3
 
 
-def test_an_empty_room_and_then_one_person(shared):
-    results = stream(shared / "data" / "videos" / "one-person.mp4", max_frames=421)
+def test_an_empty_room_and_then_one_person(model, shared):
+    results = stream(shared / "data" / "videos" / "one-person.mp4", model, max_frames=421)
     ids = [result.ids for result in results]
     assert not any(ids[:51])
     commonest = max(set(ids[260:]), key=ids[260:].count)
@@ -84,15 +96,17 @@ def test_an_empty_room_and_then_one_person(shared):
 
 
 @pytest.mark.parametrize("turn", [0, 180])
-def test_a_desk_camera_either_way_up(shared, tmp_path, turn):
+def test_a_desk_camera_either_way_up(model, shared, tmp_path, turn):
     with closing(open_recording(shared / "data/videos/webcam.mkv", "desk")) as recording:
         frames = (np.rot90(frame.image, turn // 90).copy() for frame in recording.frames())
         video = write_frames(tmp_path / "desk.avi", frames, (640, 480))
-    results = list(stream(video))
+    results = list(stream(video, model))
     assert len(results) > 100 and {result.ids for result in results} == {(1,)}
     scores = np.concatenate([result.poses.scores for result in results])
     assert (scores[:, :11] > 0.3).mean(axis=0).min() > 0.9, "face, shoulders, elbows and wrists"
-    assert scores[:, 13:].max() < 0.3, "knees and ankles"
+    # A known failure: person-fast takes a blurred hand for a knee, for a frame or two.
+    frames_with_legs = (scores[:, 13:].max(axis=1) >= 0.3).sum()
+    assert frames_with_legs <= {"person": 0, "person-fast": 3}[model]
     assert all(abs(abs(result.poses.angles[0]) - turn) < 20 for result in results)
 
     folded = np.concatenate([result.poses.keypoints for result in results[20:81]])

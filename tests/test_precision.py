@@ -36,7 +36,10 @@ def rtx():
 
 @pytest.fixture(
     scope="module",
-    params=["person pose", "person detector", "fish pose", "fish fusion", "fish detector"],
+    params=[
+        *("person pose", "person-fast pose", "person detector"),
+        *("fish pose", "fish fusion", "fish detector"),
+    ],
 )
 def shipped(request):
     model, role = request.param.split()
@@ -94,7 +97,7 @@ def test_shipped_graphs_pass_their_own_check_in_every_precision(shipped, shipped
 
 def test_the_stored_reference_is_what_the_shipped_graph_gives(shipped):
     reference = read_reference(shipped)
-    if shipped.path.parent.name == "person":
+    if shipped.path.parent.name.startswith("person"):
         demo = demo_images(shipped.spec.size)[0].astype(int)
         assert np.abs(reference.inputs["images"][0] - demo).mean() < 4
     check(CpuGraph(shipped.content, "as stored"), shipped, reference, "int8")
