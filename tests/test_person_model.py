@@ -37,6 +37,7 @@ def model(request):
 
 
 def test_the_package_stays_small():
+    assert 0 < sum(path.stat().st_size for path in SHIPPED_MODELS.glob("person/*")) <= 30e6
     assert 0 < sum(path.stat().st_size for path in SHIPPED_MODELS.glob("person*/*")) <= 35e6
 
 
