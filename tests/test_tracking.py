@@ -3,38 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from shapes import BLUE, FPS, YELLOW, Creature, picture
+from tracked import doubting, frame, id_of, spied_on, track
 
-from floatpose.runtime import Estimator
 from floatpose.runtime.pipeline import Pipeline
-from floatpose.runtime.sources.frames import Frame
 from floatpose.runtime.tracking.smoothing import OneEuro
-
-
-def frame(number, creatures, source="cam"):
-    return Frame(source, number, picture(creatures), number / FPS, 0.0, 0.0)
-
-
-def track(estimator, scenes, **options):
-    pipeline = Pipeline(estimator, **options)
-    return [pipeline.process([frame(n, creatures)])[0] for n, creatures in enumerate(scenes)]
-
-
-def id_of(creature, result):
-    errors = np.abs(result.poses.keypoints - creature.keypoints).mean(axis=(1, 2))
-    return result.ids[errors.argmin()] if errors.min(initial=99) < 6 else None
-
-
-def spied_on(model, part):
-    """An estimator, and the batch size of each call that it makes to one of its networks."""
-    estimator, batches = Estimator(model, threads=1), []
-    real = getattr(estimator, part)
-
-    def graph(inputs):
-        batches.append(len(inputs["images"]))
-        return real.graph(inputs)
-
-    setattr(estimator, part, replace(real, graph=graph))
-    return estimator, batches
 
 
 def test_a_full_tumble_keeps_one_id_and_seldom_needs_the_detector(model):
@@ -43,7 +15,7 @@ def test_a_full_tumble_keeps_one_id_and_seldom_needs_the_detector(model):
     results = track(estimator, [[creature] for creature in creatures])
     assert list(map(id_of, creatures, results)) == [1] * 61
     assert {result.ids for result in results} == {(1,)}
-    assert 5 <= len(detections) <= 10
+    assert 2 <= len(detections) <= 10
 
 
 def test_survivors_keep_their_ids_when_one_leaves_and_another_arrives(estimator):
@@ -83,19 +55,6 @@ def test_an_id_outlasts_a_brief_occlusion_only(estimator, hidden_frames, last_id
     results = track(estimator, path[:20] + [[]] * hidden_frames + path[-10:])
     assert not any(result.ids for result in results[20 : 20 + hidden_frames])
     assert results[-1].ids == (last_id,)
-
-
-def doubting(model, factor):
-    """An estimator whose detector's scores are scaled by `factor[0]`."""
-    estimator = Estimator(model, threads=1)
-    real = estimator.detector.graph
-
-    def graph(inputs):
-        outputs = real(inputs)
-        return outputs | {"scores": outputs["scores"] * factor[0]}
-
-    estimator.detector = replace(estimator.detector, graph=graph)
-    return estimator
 
 
 def test_a_subject_that_the_detector_doubts_is_found_by_its_pose(model):
@@ -169,14 +128,3 @@ def test_smoothing_halves_jitter_and_lags_a_fast_move_by_under_a_frame(length):
     assert smooth[30:200].std() < noisy[30:200].std() / 2
     assert np.abs(smooth[201] - truth[201]).mean() < 3 * unit
     assert (truth - smooth)[235:, :, 0].mean() < 2 * length / FPS
-
-
-def test_cameras_take_turns_with_the_detector(model):
-    estimator, detections = spied_on(model, "detector")
-    pipeline, at_once = Pipeline(estimator), []
-    for number in range(30):
-        detections.clear()
-        pipeline.process([frame(number, [Creature(160, 120)], source) for source in "abcd"])
-        at_once.append(len(detections))
-    assert (at_once[0], max(at_once[1:])) == (4, 1)
-    assert sum(at_once[1:]) >= 12

@@ -1,6 +1,8 @@
 """When and where to look for one source's new subjects."""
 
 import math
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,17 +11,21 @@ from floatpose.runtime.arrays import Array
 from floatpose.runtime.boxes import clear_of, overlaps
 from floatpose.runtime.crop import size_of
 from floatpose.runtime.detector import Detector
+from floatpose.runtime.poses import Pose
 from floatpose.runtime.sources.frames import Frame
+from floatpose.runtime.tracking.changes import Area, Changes
 
 DETECT_SECONDS = 0.3
 # The timer while nobody is in view, or somebody is missing or weak.
 SEARCH_SECONDS = 0.09
+# This often, a search takes in what has not changed too, for whoever was missed and keeps still.
+THOROUGH_SECONDS = 1.0
 # Boxes from this share of the detection threshold are faint, and get a glance now and then.
 FAINT_SHARE = 0.25
 # Of the frame. Anything smaller is a few blurred pixels to either network.
 GLANCE_LENGTH_SHARE = 0.06
-# A place that was glanced at waits this long for the next glance: most are furniture.
-GLANCE_AGAIN_SECONDS = 1.5
+# A place that was glanced at sits out this many turns: most are furniture.
+GLANCE_REST_TURNS = 4
 SAME_PLACE_IOU = 0.4
 ROUNDING_SECONDS = 1e-6
 
@@ -29,31 +35,50 @@ class Search:
         """`phase`, from 0 to 1, keeps several sources' timers from running out together."""
         self._threshold, self._head_start = detector.threshold, phase * DETECT_SECONDS
         self._detector = replace(detector, threshold=FAINT_SHARE * detector.threshold)
-        self._detected_at, self._count = -math.inf, 0
-        self._glances: list[tuple[float, Array]] = []
+        self._began_at = self._thorough_at = self._glanced_at = -math.inf
+        self._count, self._changes = 0, Changes()
+        self._glances: deque[Array] = deque(maxlen=GLANCE_REST_TURNS)
 
     def is_due(self, seconds: float, is_settled: bool) -> bool:
         timer = DETECT_SECONDS if is_settled else SEARCH_SECONDS
-        return seconds - self._detected_at >= timer - ROUNDING_SECONDS
+        return _has_passed(timer, self._began_at, seconds)
+
+    def begin(self, frame: Frame, sure: Sequence[Pose], wanted: Array) -> Area:
+        """Where it is worth looking: at the `wanted` boxes, and at changes beyond `sure` bodies."""
+        self._began_at = frame.time - (0 if self._count else self._head_start)
+        area = self._changes.in_picture(frame.image)
+        # A tile's subjects may be too small to change a cell.
+        is_tiled = bool(self._detector.tiles(size_of(frame.image)))
+        is_time = _has_passed(THOROUGH_SECONDS, self._thorough_at, frame.time)
+        if is_time or is_tiled or frame.is_still:
+            self._thorough_at = self._began_at
+            area.cells.fill(True)
+            return area
+        for pose in sure:
+            area.remove_body(pose)
+        area.add_boxes(wanted)
+        return area
 
     def detect(self, frame: Frame) -> tuple[Array, Array]:
         """The clear boxes and the faint ones, best first."""
         # A large frame is searched one tile at a time, once a first search has covered all of it.
         tile = self._count if self._count and not frame.is_still else None
-        self._detected_at = frame.time - (0 if self._count else self._head_start)
         self._count += 1
         boxes, scores = self._detector.detect(frame.image, tile)
         return boxes[scores >= self._threshold], boxes[scores < self._threshold]
 
     def glance(self, frame: Frame, faint: Array, taken: Array) -> Array:
         """One of the `faint` boxes or none, to show the pose network, which is the better judge."""
-        self._glances = [g for g in self._glances if frame.time - g[0] < GLANCE_AGAIN_SECONDS]
-        since = frame.time - self._glances[-1][0] if self._glances else math.inf
-        if frame.is_still or not len(faint) or since < DETECT_SECONDS - ROUNDING_SECONDS:
+        if frame.is_still or not _has_passed(DETECT_SECONDS, self._glanced_at, frame.time):
             return faint[:0]
         lengths = (faint[:, 2:] - faint[:, :2]).max(axis=1) / max(size_of(frame.image))
-        places = np.array([box for _, box in self._glances]).reshape(-1, 4)
+        places = np.concatenate([faint[:0], *self._glances])
         is_new = overlaps(faint, places).max(axis=1, initial=0) < SAME_PLACE_IOU
         chosen = faint[is_new & clear_of(faint, taken) & (lengths >= GLANCE_LENGTH_SHARE)][:1]
-        self._glances += [(frame.time, box) for box in chosen]
+        self._glanced_at = frame.time
+        self._glances.append(chosen)
         return chosen
+
+
+def _has_passed(span: float, since: float, now: float) -> bool:
+    return now - since >= span - ROUNDING_SECONDS

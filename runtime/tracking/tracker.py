@@ -18,6 +18,7 @@ from floatpose.runtime.poses import (
     touching,
 )
 from floatpose.runtime.sources.frames import Frame
+from floatpose.runtime.tracking.changes import Area
 from floatpose.runtime.tracking.search import DETECT_SECONDS, Search
 from floatpose.runtime.tracking.sighting import Sighting, sighted
 from floatpose.runtime.tracking.slips import second_look
@@ -49,7 +50,8 @@ class Tracker:
         self._tracks: list[Track] = []
         self._looks: list[Look] = []
         self._next_id = 1
-        self._doubts_began: float | None = None
+        self._doubted: list[Pose] = []
+        self._doubts_began = 0.0
 
     def looks(self, frame: Frame) -> list[Look]:
         self._tracks = [
@@ -70,7 +72,9 @@ class Tracker:
         steady = len(self._steady())
         is_settled = 0 < steady == len(self._tracks)
         if steady < steady_before or self._search.is_due(frame.time, is_settled):
-            self._detect(frame)
+            area = self._area_to_search(frame)
+            if area.cells.any():
+                self._detect(frame, area)
         return {track.id: track.pose for track in self._followed()}
 
     def _followed(self) -> list[Track]:
@@ -125,9 +129,15 @@ class Tracker:
     def _repeats(self, pose: Pose, others: Iterable[Pose]) -> bool:
         return any(same_body(pose, other, self._thresholds.keypoint) for other in others)
 
-    def _detect(self, frame: Frame) -> None:
+    def _area_to_search(self, frame: Frame) -> Area:
+        sure = [track for track in self._followed() if track.pose.score >= SURE_SCORE]
+        wanted = [track.pose for track in self._tracks if track not in sure] + self._doubted
+        return self._search.begin(frame, [track.pose for track in sure], boxes_of(wanted))
+
+    def _detect(self, frame: Frame, area: Area) -> None:
         clear, faint = self._search.detect(frame)
         unread = self._unexplained(clear, frame.time)
+        unread, faint = unread[area.touches(unread)], faint[area.touches(faint)]
         for track in self._followed():
             if frame.time - track.vouched_at > GHOST_SECONDS:
                 track.is_lost = True
@@ -162,7 +172,9 @@ class Tracker:
         """Each freshly detected pose brings back a lost track, mends a weak one, or starts one."""
         steady = [track.pose for track in self._steady()]
         rivals = steady + [sighting.pose for sighting in sightings]
-        doubts_began, self._doubts_began = self._doubts_began, None
+        if not self._doubted:
+            self._doubts_began = seconds
+        self._doubted = []
         for sighting, owner in self._with_owners(sightings, seconds):
             pose = sighting.pose
             if owner and not owner.is_lost:
@@ -172,7 +184,7 @@ class Tracker:
                 continue
             # A mixture of two passing bodies soon falls apart. Somebody half hidden stays.
             if steady and (is_outshone(pose, rivals) or (not owner and _is_on_top(pose, steady))):
-                self._doubts_began = seconds if doubts_began is None else doubts_began
+                self._doubted.append(pose)
                 if seconds - self._doubts_began < DOUBT_SECONDS:
                     continue
             if owner:
