@@ -89,16 +89,26 @@ class Estimator:
         return self.detector
 
     def subjects_in(
-        self, image: Image, boxes: Array, known: Sequence[Pose] = (), *, quick: bool
+        self,
+        image: Image,
+        boxes: Array,
+        known: Sequence[Pose] = (),
+        *,
+        quick: bool,
+        share: float = 1.0,
     ) -> list[Pose]:
-        """The poses of the `boxes` that really hold a subject, each body once and none `known`."""
+        """The poses of the `boxes` that really hold a subject, each body once and none `known`.
+
+        They score at least this `share` of the subject threshold.
+        """
         found: list[Pose] = []
         poses = self._read(image, boxes, quick, HOPELESS_SHARE * self.thresholds.subject)
-        for pose in sorted(poses, key=lambda pose: -pose.scores.mean()):
+        least = self.thresholds.subject
+        for pose in sorted(poses, key=lambda pose: (pose.score < least, -pose.scores.mean())):
             repeats = (
                 same_body(pose, other, self.thresholds.keypoint) for other in [*known, *found]
             )
-            if pose.score >= self.thresholds.subject and not any(repeats):
+            if pose.score >= share * least and not any(repeats):
                 found.append(pose)
         return found
 

@@ -5,6 +5,7 @@ import pytest
 from shapes import BLUE, FPS, YELLOW, Creature, picture
 from tracked import doubting, frame, id_of, spied_on, track
 
+from floatpose.runtime import Estimator
 from floatpose.runtime.pipeline import Pipeline
 from floatpose.runtime.tracking.smoothing import OneEuro
 
@@ -63,16 +64,32 @@ def test_a_subject_that_the_detector_doubts_is_found_by_its_pose(model):
     assert id_of(creature, track(estimator, [[creature]] * 30)[-1]) == 1
 
 
+def cap_scores(estimator, most):
+    """Its keypoints now score at most `most[0]`."""
+    real = estimator.reader.graph
+
+    def graph(inputs):
+        outputs = real(inputs)
+        return outputs | {"scores": np.minimum(outputs["scores"], most[0])}
+
+    estimator.reader = replace(estimator.reader, graph=graph)
+
+
+@pytest.mark.parametrize(("first_share", "ids"), [(9, (1,)), (0, ())])
+def test_a_pose_too_poor_for_a_stranger_brings_back_a_lost_subject(model, first_share, ids):
+    estimator, most = Estimator(model, threads=1), [0.0]
+    cap_scores(estimator, most)
+    pipeline, results = Pipeline(estimator), []
+    for number, share in enumerate([first_share] * 10 + [0] * 3 + [0.9] * 10):
+        most[0] = share * estimator.thresholds.subject
+        results += pipeline.process([frame(number, [Creature(160, 120)])])
+    assert (results[12].ids, results[-1].ids) == ((), ids)
+
+
 def test_a_middling_pose_that_the_detector_never_sees_is_a_ghost(model):
     factor = [1.0]
     estimator = doubting(model, factor)
-    real = estimator.reader.graph
-
-    def middling(inputs):
-        outputs = real(inputs)
-        return outputs | {"scores": np.minimum(outputs["scores"], 0.55)}
-
-    estimator.reader = replace(estimator.reader, graph=middling)
+    cap_scores(estimator, [0.55])
     pipeline = Pipeline(estimator, max_subjects=1)
     ids = []
     for number in range(90):

@@ -29,7 +29,7 @@ DEFAULT_MAX_SUBJECTS = 16
 LOST_SECONDS = 2.0
 # After a longer gap in the source, whoever stands in the same place may be somebody else.
 GAP_SECONDS = 10.0
-# A followed subject may score this share of what a new one must, so that it does not flicker.
+# A known subject may score this share of what a new one must, so that it does not flicker.
 KEEP_SHARE = 0.75
 # A track with neither a detection nor a sure pose for this long is a ghost.
 GHOST_SECONDS = 1.0
@@ -145,8 +145,9 @@ class Tracker:
         if room <= 0:
             return
         known = [track.pose for track in self._steady()]
+        share = 1.0 if frame.is_still else KEEP_SHARE
         found = self._estimator.subjects_in(
-            frame.image, unread[: 2 * room], known, quick=not frame.is_still
+            frame.image, unread[: 2 * room], known, quick=not frame.is_still, share=share
         )
         # Reading boxes and a glance on one frame would make it the slowest by far.
         if not (known and len(unread)):
@@ -180,7 +181,8 @@ class Tracker:
             if owner and not owner.is_lost:
                 owner.pose = max(owner.pose, pose, key=lambda pose: pose.score)
                 continue
-            if self._repeats(pose, (track.pose for track in self._followed())):
+            is_faint = not owner and pose.score < self._thresholds.subject
+            if is_faint or self._repeats(pose, (track.pose for track in self._followed())):
                 continue
             # A mixture of two passing bodies soon falls apart. Somebody half hidden stays.
             if steady and (is_outshone(pose, rivals) or (not owner and _is_on_top(pose, steady))):
