@@ -105,9 +105,7 @@ def test_a_desk_camera_either_way_up(model, shared, tmp_path, turn):
     assert len(results) > 100 and {result.ids for result in results} == {(1,)}
     scores = np.concatenate([result.poses.scores for result in results])
     assert (scores[:, :11] > 0.3).mean(axis=0).min() > 0.9, "face, shoulders, elbows and wrists"
-    # A known failure: person-fast takes a blurred hand for a knee, for a frame or two.
-    frames_with_legs = (scores[:, 13:].max(axis=1) >= 0.3).sum()
-    assert frames_with_legs <= {"person": 0, "person-fast": 3}[model]
+    assert scores[:, 13:].max() < 0.3, "knees and ankles"
     assert all(abs(abs(result.poses.angles[0]) - turn) < 20 for result in results)
 
     folded = np.concatenate([result.poses.keypoints for result in results[20:81]])

@@ -7,7 +7,7 @@ from tracked import doubting, frame, id_of, spied_on, track
 
 from floatpose.runtime import Estimator
 from floatpose.runtime.pipeline import Pipeline
-from floatpose.runtime.tracking.smoothing import OneEuro
+from floatpose.runtime.tracking.smoothing import OneEuro, SlowRise
 
 
 def test_a_full_tumble_keeps_one_id_and_seldom_needs_the_detector(model):
@@ -145,3 +145,16 @@ def test_smoothing_halves_jitter_and_lags_a_fast_move_by_under_a_frame(length):
     assert smooth[30:200].std() < noisy[30:200].std() / 2
     assert np.abs(smooth[201] - truth[201]).mean() < 3 * unit
     assert (truth - smooth)[235:, :, 0].mean() < 2 * length / FPS
+
+
+@pytest.mark.parametrize(
+    ("scores", "drawn"),
+    [
+        ([0, 0.5, 0.5, 0, 0], [0, 0, 0, 0, 0]),
+        ([0, 0.5, 0.5, 0.5, 0.5], [0, 0, 0, 1, 1]),
+        ([0, 0.7, 0.1, 0.4, 0.4], [0, 1, 0, 1, 1]),
+    ],
+)
+def test_a_doubtful_keypoint_must_last_to_be_drawn_and_a_sure_one_need_not(scores, drawn):
+    slow_rise = SlowRise(scores[:1], 0.0)
+    assert [slow_rise([score], n / FPS)[0] >= 0.3 for n, score in enumerate(scores)] == drawn
