@@ -6,17 +6,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from shapes import FPS, Creature, picture
+from shapes import BLUE, FPS, Creature, picture
 from tracked import doubting, frame, id_of, spied_on, track
 
 from floatpose.runtime.boxes import overlaps
 from floatpose.runtime.crop import Crop
-from floatpose.runtime.detector import Detector
 from floatpose.runtime.pipeline import Pipeline
 from floatpose.runtime.poses import Pose
 from floatpose.runtime.sources.frames import Frame
 from floatpose.runtime.tracking.changes import Changes
-from floatpose.runtime.tracking.search import Search
 
 FURNITURE = (230, 150, 300, 220)
 
@@ -73,22 +71,6 @@ def test_furniture_is_not_read_again_at_every_search(model, monkeypatch):
     assert frames_with_a_look == [0, 36, 72, 108]
 
 
-def test_the_background_inside_a_tilted_bodys_box_is_watched():
-    resident = Creature(320, 240, 45, 500)
-    newcomer = Creature(*resident.box[:2] + 40, length=40)
-    search, pose = (
-        Search(Detector(None, (320, 320)), 0),
-        Pose(resident.keypoints, np.ones(4), resident.box, 45),
-    )
-    rooms = [picture(some, size=(640, 480)) for some in ([resident], [resident, newcomer])]
-    areas = [
-        search.begin(Frame("cam", n, rooms[n // 2], 0.3 * n, 0.0, 0.0), [pose], np.zeros((0, 4)))
-        for n in range(3)
-    ]
-    assert not areas[1].cells.any()
-    assert areas[2].touches(newcomer.box[None]).all()
-
-
 def test_a_faint_sleeper_gets_a_glance_after_likelier_furniture(model):
     estimator, sleeper = doubting(model, [0.0]), Creature(70, 120)
     faint = 0.9 * estimator.thresholds.detection
@@ -132,21 +114,34 @@ def test_a_small_body_is_a_change_in_any_light_and_noise_is_not(size, place, ang
     changes, random = Changes(), np.random.default_rng(0)
     body = Creature(*np.multiply(place, size), angle, 0.05 * max(size))
     room = picture([], size=size)
-    assert changes.in_picture(filmed(room, random, light)).cells.all()
-    assert changes.in_picture(filmed(room, random, light)).cells.mean() < 0.01
-    area = changes.in_picture(filmed(picture([body], size=size), random, light))
+    assert changes.recent(filmed(room, random, light), 0).cells.all()
+    assert changes.recent(filmed(room, random, light), 1).cells.mean() < 0.01
+    area = changes.recent(filmed(picture([body], size=size), random, light), 2)
     assert area.touches(body.box[None]).all()
     assert area.cells.mean() < 0.03
 
 
 def test_a_slow_drift_adds_up_to_a_change():
     changes, room = Changes(), picture([])
-    changes.in_picture(room)
-    changed = [changes.in_picture(room + step).cells.any() for step in range(1, 12)]
+    changes.recent(room, 0)
+    changed = [changes.recent(room + step, step).cells.any() for step in range(1, 12)]
     assert not changed[0] and any(changed)
 
 
 def test_a_picture_of_another_shape_has_all_changed():
     changes = Changes()
     for size in ((320, 240), (320, 180), (1, 1), (4000, 2)):
-        assert changes.in_picture(picture([], size=size)).cells.all()
+        assert changes.recent(picture([], size=size), 0).cells.all()
+
+
+def test_the_background_inside_a_tilted_bodys_box_is_watched_for_half_a_second():
+    changes, resident = Changes(), Creature(320, 240, 45, 500)
+    newcomer = Creature(*resident.box[:2] + 40, length=40)
+    body = Pose(resident.keypoints, np.ones(4), resident.box, 45)
+    scenes = [[replace(resident, colour=BLUE)], [resident]] + [[resident, newcomer]] * 3
+    areas = [
+        changes.recent(picture(creatures, size=(640, 480)), 0.3 * number, [body])
+        for number, creatures in enumerate(scenes)
+    ]
+    assert [area.cells.any() for area in areas[1:]] == [False, True, True, False]
+    assert areas[2].touches(newcomer.box[None]).all()

@@ -46,16 +46,13 @@ class Search:
     def begin(self, frame: Frame, sure: Sequence[Pose], wanted: Array) -> Area:
         """Where it is worth looking: at the `wanted` boxes, and at changes beyond `sure` bodies."""
         self._began_at = frame.time - (0 if self._count else self._head_start)
-        area = self._changes.in_picture(frame.image)
+        area = self._changes.recent(frame.image, frame.time, sure)
         # A tile's subjects may be too small to change a cell.
         is_tiled = bool(self._detector.tiles(size_of(frame.image)))
         is_time = _has_passed(THOROUGH_SECONDS, self._thorough_at, frame.time)
         if is_time or is_tiled or frame.is_still:
             self._thorough_at = self._began_at
             area.cells.fill(True)
-            return area
-        for pose in sure:
-            area.remove_body(pose)
         area.add_boxes(wanted)
         return area
 
