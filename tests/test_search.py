@@ -24,6 +24,13 @@ def filmed(image, random, light=1.0):
     return np.clip(light * image + random.normal(0, 2, image.shape), 0, 255).astype(np.uint8)
 
 
+def flickering(number, creatures):
+    """With a screen in view that never holds still."""
+    scene = frame(number, creatures)
+    scene.image[:10, 150:170] = 20 + number % 2 * 40
+    return scene
+
+
 def offering(estimator, scores_by_box):
     """Its detector now always proposes these boxes too."""
     detector = estimator.detector
@@ -64,19 +71,20 @@ def test_furniture_is_not_read_again_at_every_search(model, monkeypatch):
     monkeypatch.setattr(estimator, "subjects_in", subjects_in)
     pipeline = Pipeline(estimator)
     for number in range(110):
-        scene = frame(number, [Creature(70, 120)])
-        scene.image[:10, 150:170] = 20 + number % 2 * 40  # A screen that flickers.
-        assert pipeline.process([scene])[0].ids == (1,)
+        assert pipeline.process([flickering(number, [Creature(70, 120)])])[0].ids == (1,)
     assert len(detections) == 13
     assert frames_with_a_look == [0, 36, 72, 108]
 
 
-def test_a_faint_sleeper_gets_a_glance_after_likelier_furniture(model):
+@pytest.mark.parametrize("scene", [frame, flickering])
+def test_a_faint_sleeper_gets_a_glance_after_likelier_furniture(model, scene):
     estimator, sleeper = doubting(model, [0.0]), Creature(70, 120)
     faint = 0.9 * estimator.thresholds.detection
     furniture = {(200, top, 300, top + 60): faint for top in (10, 90, 170)}
     offering(estimator, furniture | {tuple(sleeper.box): faint / 2})
-    assert id_of(sleeper, track(estimator, [[sleeper]] * 100)[-1]) == 1
+    pipeline = Pipeline(estimator)
+    results = [pipeline.process([scene(number, [sleeper])])[0] for number in range(100)]
+    assert id_of(sleeper, results[-1]) == 1
 
 
 def test_a_newcomer_to_an_empty_room_is_found_at_once(estimator):

@@ -1,7 +1,6 @@
 """When and where to look for one source's new subjects."""
 
 import math
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -24,8 +23,10 @@ THOROUGH_SECONDS = 1.0
 FAINT_SHARE = 0.25
 # Of the frame. Anything smaller is a few blurred pixels to either network.
 GLANCE_LENGTH_SHARE = 0.06
-# A place that was glanced at sits out this many turns: most are furniture.
-GLANCE_REST_TURNS = 4
+# A place that was glanced at waits this long for the next glance: most are furniture.
+GLANCE_AGAIN_SECONDS = 1.5
+# Places that never change share the few thorough searches, and each must get its turn.
+THOROUGH_GLANCE_AGAIN_SECONDS = 5.0
 SAME_PLACE_IOU = 0.4
 ROUNDING_SECONDS = 1e-6
 
@@ -35,9 +36,9 @@ class Search:
         """`phase`, from 0 to 1, keeps several sources' timers from running out together."""
         self._threshold, self._head_start = detector.threshold, phase * DETECT_SECONDS
         self._detector = replace(detector, threshold=FAINT_SHARE * detector.threshold)
-        self._began_at = self._thorough_at = self._glanced_at = -math.inf
-        self._count, self._changes = 0, Changes()
-        self._glances: deque[Array] = deque(maxlen=GLANCE_REST_TURNS)
+        self._began_at = self._thorough_at = -math.inf
+        self._count, self._changes, self._is_thorough = 0, Changes(), False
+        self._glances: list[tuple[float, Array]] = []
 
     def is_due(self, seconds: float, is_settled: bool) -> bool:
         timer = DETECT_SECONDS if is_settled else SEARCH_SECONDS
@@ -47,11 +48,11 @@ class Search:
         """Where it is worth looking: at the `wanted` boxes, and at changes beyond `sure` bodies."""
         self._began_at = frame.time - (0 if self._count else self._head_start)
         area = self._changes.recent(frame.image, frame.time, sure)
-        # A tile's subjects may be too small to change a cell.
-        is_tiled = bool(self._detector.tiles(size_of(frame.image)))
-        is_time = _has_passed(THOROUGH_SECONDS, self._thorough_at, frame.time)
-        if is_time or is_tiled or frame.is_still:
+        self._is_thorough = _has_passed(THOROUGH_SECONDS, self._thorough_at, frame.time)
+        if self._is_thorough:
             self._thorough_at = self._began_at
+        # A tile's subjects may be too small to change a cell.
+        if self._is_thorough or frame.is_still or self._detector.tiles(size_of(frame.image)):
             area.cells.fill(True)
         area.add_boxes(wanted)
         return area
@@ -66,14 +67,17 @@ class Search:
 
     def glance(self, frame: Frame, faint: Array, taken: Array) -> Array:
         """One of the `faint` boxes or none, to show the pose network, which is the better judge."""
-        if frame.is_still or not _has_passed(DETECT_SECONDS, self._glanced_at, frame.time):
+        now = frame.time
+        self._glances = [g for g in self._glances if now - g[0] < THOROUGH_GLANCE_AGAIN_SECONDS]
+        last = self._glances[-1][0] if self._glances else -math.inf
+        if frame.is_still or not len(faint) or not _has_passed(DETECT_SECONDS, last, now):
             return faint[:0]
-        lengths = (faint[:, 2:] - faint[:, :2]).max(axis=1) / max(size_of(frame.image))
-        places = np.concatenate([faint[:0], *self._glances])
+        rest = THOROUGH_GLANCE_AGAIN_SECONDS if self._is_thorough else GLANCE_AGAIN_SECONDS
+        places = np.array([box for at, box in self._glances if now - at < rest]).reshape(-1, 4)
         is_new = overlaps(faint, places).max(axis=1, initial=0) < SAME_PLACE_IOU
+        lengths = (faint[:, 2:] - faint[:, :2]).max(axis=1) / max(size_of(frame.image))
         chosen = faint[is_new & clear_of(faint, taken) & (lengths >= GLANCE_LENGTH_SHARE)][:1]
-        self._glanced_at = frame.time
-        self._glances.append(chosen)
+        self._glances += [(now, box) for box in chosen]
         return chosen
 
 
