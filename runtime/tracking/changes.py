@@ -59,7 +59,8 @@ class Changes:
             self._before, self._changed_at = now, np.full((down, across), -math.inf)
             return Area(np.ones((down, across), bool), cell_pixels)
         least = max(CHANGE_SHARE * cv2.meanStdDev(now)[1].mean(), MIN_CHANGE_LEVELS)
-        changed = ~cv2.inRange(cv2.absdiff(now, self._before), (0, 0, 0), (least, least, least))
+        same = cv2.inRange(cv2.absdiff(now, self._before), (0, 0, 0), (least, least, least))
+        changed = cv2.bitwise_not(same)
         # The other cells keep their old values, so that a slow drift adds up.
         cv2.copyTo(now, changed, self._before)
         for body in bodies:
