@@ -31,6 +31,8 @@ def quiet_options(threads: int) -> onnxruntime.SessionOptions:
 class CpuGraph:
     def __init__(self, content: bytes, name: object, threads: int | None = None) -> None:
         options = quiet_options(threads or min(usable_cores(), 8))
+        # A plan for each new batch size is no quicker, and keeps up to 20 MB more for good.
+        options.enable_mem_pattern = False
         try:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         except Exception as error:  # Its errors share no narrower base class.
